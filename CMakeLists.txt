@@ -10,7 +10,7 @@ if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE)
     add_compile_options(-O2)
   endif()
-  add_compile_options(-Wall -Wextra $<$<BOOL:${HEADROOM_WERROR}>:-Werror>)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;$<$<BOOL:${HEADROOM_WERROR}>:-Werror>>")
 endif()
 
 include(.cmake/libtorch.cmake)
@@ -31,6 +31,7 @@ add_library(headroom::headroom ALIAS headroom)
 target_link_libraries(headroom INTERFACE headroom::core headroom::libtorch)
 
 include(.cmake/densities.cmake)
+include(.cmake/kernels.cmake)
 include(.cmake/python.cmake)
 
 # Another project builds the runner only if it links headroom::runner.

@@ -40,7 +40,13 @@ void list() {
 #else
   constexpr std::string_view cuda = "without";
 #endif
-  std::cout << fmt::format("Build:\n  headroom {} on LibTorch {}, {} CUDA\n", version, *machine.torch, cuda);
+#ifdef HEADROOM_KERNELS
+  constexpr std::string_view kernels = "with tuned GPU kernels";
+#else
+  constexpr std::string_view kernels = "without tuned GPU kernels, which need an nvcc of LibTorch's CUDA version";
+#endif
+  std::cout << fmt::format("Build:\n  headroom {} on LibTorch {}, {} CUDA\n  {}\n", version, *machine.torch, cuda,
+                           kernels);
 }
 
 }  // namespace

@@ -8,7 +8,8 @@ target_include_directories(test_main PUBLIC .)
 target_precompile_headers(test_main PRIVATE <nlohmann/json.hpp> <fmt/format.h> <fmt/ranges.h> <filesystem> <random>)
 
 add_library(torch_test_main OBJECT main.cpp)
-target_link_libraries(torch_test_main PUBLIC doctest::doctest headroom::headroom)
+target_link_libraries(torch_test_main PUBLIC doctest::doctest headroom::headroom
+                                             $<TARGET_NAME_IF_EXISTS:headroom::kernels>)
 target_compile_options(torch_test_main PUBLIC -O0)
 target_include_directories(torch_test_main PUBLIC .)
 target_precompile_headers(torch_test_main PRIVATE ${PROJECT_SOURCE_DIR}/runner/precompiled.hpp)

@@ -74,14 +74,15 @@ struct Settings {
   Kernels kernels = Kernels::stock;
   Mode mode = Mode::train;
   std::string device = "auto";
-  bool graph = true;  // whether `tuned` replays the step as a CUDA graph
+  bool graph = true;   // whether `tuned` replays the step as a CUDA graph
+  bool hopper = true;  // whether `tuned` may use the kernels that need a Hopper card
   bool verify = false;
   std::int64_t seed = 0;
   std::optional<double> peak_tflops{};
   OptimizerOptions optimizer{};
   MemoryOptions memory{};
   TimingOptions timing{};
-  HEADROOM_FIELDS(kernels, mode, device, graph, verify, seed, peak_tflops, optimizer, memory, timing)
+  HEADROOM_FIELDS(kernels, mode, device, graph, hopper, verify, seed, peak_tflops, optimizer, memory, timing)
 
   void check() const {
     constexpr std::string_view indexed = "cuda:";

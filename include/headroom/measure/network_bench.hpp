@@ -42,7 +42,7 @@ class NetworkBench final : public Bench {
   }
 
   Case attempt(const Request& request, const Heartbeat& heartbeat) {
-    const ops::KernelScope kernels(settings_.kernels);
+    const ops::KernelScope kernels(settings_.kernels, settings_.hopper);
     const Tf32Scope tf32(arithmetic_.tf32);
     Case measured;
     try {

@@ -11,7 +11,8 @@ namespace headroom::ops {
 /// Selects the kernels until it is destroyed. It is process-wide, since autograd runs ops on threads of its own.
 class KernelScope {
  public:
-  explicit KernelScope(Kernels kernels) : kernels_(kernels), outer_(std::exchange(current, this)) {}
+  explicit KernelScope(Kernels kernels, bool hopper = true)
+      : kernels_(kernels), hopper_(hopper), outer_(std::exchange(current, this)) {}
   KernelScope(const KernelScope&) = delete;
   KernelScope& operator=(const KernelScope&) = delete;
   ~KernelScope() { current = outer_; }
@@ -23,6 +24,7 @@ class KernelScope {
  private:
   using Texts = std::set<std::string, std::less<>>;
   friend bool tuned();
+  friend bool hopper_allowed();
   friend void ran_stock(std::string_view op);
   friend void note(std::string_view sentence);
 
@@ -33,12 +35,15 @@ class KernelScope {
 
   static inline KernelScope* current = nullptr;
   Kernels kernels_;
+  bool hopper_;
   KernelScope* outer_;
   std::mutex mutex_;
   Texts stock_ops_, notes_;
 };
 
 inline bool tuned() { return KernelScope::current != nullptr && KernelScope::current->kernels_ == Kernels::tuned; }
+
+inline bool hopper_allowed() { return KernelScope::current == nullptr || KernelScope::current->hopper_; }
 
 /// An op calls this on its stock path.
 inline void ran_stock(std::string_view op) {

@@ -65,7 +65,7 @@ class ModelCheck {
     const bool had_cudnn = at::globalContext().userEnabledCuDNN();
     const auto restore = c10::make_scope_exit([&] { at::globalContext().setUserEnabledCuDNN(had_cudnn); });
     at::globalContext().setUserEnabledCuDNN(had_cudnn && cudnn_);
-    const ops::KernelScope kernels(settings_.kernels);
+    const ops::KernelScope kernels(settings_.kernels, settings_.hopper);
     std::vector<StepError> tested, stock;
     bool random = false;
     while (std::ssize(tested) < (tuned() ? 5 : 3)) {

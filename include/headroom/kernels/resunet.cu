@@ -1,0 +1,1 @@
+#include <headroom/kernels/tensor_core.cuh>
