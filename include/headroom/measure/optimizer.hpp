@@ -1,9 +1,11 @@
 // Adam, AdamW and SGD with PyTorch's defaults. Stock makes the calls that Python makes, and so holds the same
-// temporaries; torch::optim loops over tensors instead, which is slower and leaner.
+// temporaries; torch::optim loops over tensors instead, which is slower and leaner. Tuned uses our kernel, or
+// LibTorch's fused one for weights that ours does not take.
 #pragma once
 
 #include <headroom/config/settings.hpp>
 #include <headroom/models/network.hpp>
+#include <headroom/ops/tuned/optimizer_update.hpp>
 
 #include <cmath>
 #include <set>
@@ -53,15 +55,19 @@ class Optimizer {
     for (Slot& slot : slots_) {
       const Tensor& parameter = slot.parameter;
       if (!parameter.grad().defined()) continue;
+      const bool ours = uses_our_kernel(slot);
       // On the CPU, Python updates one tensor at a time.
       const auto joins = [&](const Group& group) {
-        return group.weights[0].scalar_type() == c10::toRealValueType(parameter.scalar_type());
+        return group.ours == ours && group.weights[0].device() == parameter.device() &&
+               group.weights[0].scalar_type() == c10::toRealValueType(parameter.scalar_type());
       };
       const auto found = fused_ || !parameter.is_cpu() ? std::ranges::find_if(groups, joins) : groups.end();
-      add(found == groups.end() ? groups.emplace_back() : *found, slot);
+      add(found == groups.end() ? groups.emplace_back(Group{ours}) : *found, slot);
     }
     for (const Group& group : groups) {
-      if (fused_) {
+      if (group.ours) {
+        update_ours(group, overflowed);
+      } else if (fused_) {
         update_fused(group, overflowed);
       } else {
         update_stock(group);
@@ -77,8 +83,9 @@ class Optimizer {
     double count = 0;
   };
   struct Group {
-    std::vector<Tensor> weights, gradients, means, squares, device_counts;
-    std::vector<c10::Scalar> step_sizes, corrections;
+    bool ours;
+    std::vector<Tensor> weights{}, gradients{}, means{}, squares{}, device_counts{};
+    std::vector<c10::Scalar> step_sizes{}, corrections{};
   };
 
   [[nodiscard]] std::vector<Tensor> defined(const std::function<Tensor(const Slot&)>& part) const {
@@ -91,6 +98,24 @@ class Optimizer {
 
   static Tensor as_real(const Tensor& tensor) { return tensor.is_complex() ? at::view_as_real(tensor) : tensor; }
 
+  [[nodiscard]] bool uses_our_kernel([[maybe_unused]] const Slot& slot) const {
+#ifdef HEADROOM_KERNELS
+    return fused_ && ops::updates_fused(slot.parameter);
+#else
+    return false;
+#endif
+  }
+
+  static Tensor new_count(const Tensor& weight, [[maybe_unused]] bool ours) {
+#ifdef HEADROOM_KERNELS
+    if (ours) return ops::update_counts(weight);
+#endif
+    return weight.new_zeros({}, at::kFloat);
+  }
+
+  /// Without decay, AdamW is Adam.
+  [[nodiscard]] double decay() const { return options_.type == OptimizerType::adamw ? adamw_decay : 0; }
+
   void add(Group& group, Slot& slot) const {
     const Tensor& weight = group.weights.emplace_back(as_real(slot.parameter));
     group.gradients.push_back(as_real(slot.parameter.grad()));
@@ -98,7 +123,7 @@ class Optimizer {
     if (!slot.mean.defined()) {
       slot.mean = at::zeros_like(weight);
       slot.square = at::zeros_like(weight);
-      if (fused_) slot.device_count = at::zeros({}, slot.parameter.options().dtype(at::kFloat));
+      if (fused_) slot.device_count = new_count(weight, group.ours);
     }
     ++slot.count;
     group.means.push_back(slot.mean);
@@ -126,11 +151,18 @@ class Optimizer {
                              overflowed);
     }
     at::_foreach_add_(group.device_counts, 1);
-    // Without decay, AdamW is Adam.
     at::_fused_adamw_(group.weights, group.gradients, group.means, group.squares, {}, group.device_counts, options_.lr,
-                      beta1, beta2, options_.type == OptimizerType::adamw ? adamw_decay : 0, epsilon, false, false, {},
-                      overflowed);
+                      beta1, beta2, decay(), epsilon, false, false, {}, overflowed);
     if (overflowed) at::_foreach_sub_(group.device_counts, std::vector(group.device_counts.size(), *overflowed));
+  }
+
+  void update_ours([[maybe_unused]] const Group& group,
+                   [[maybe_unused]] const std::optional<Tensor>& overflowed) const {
+#ifdef HEADROOM_KERNELS
+    ops::update_fused(group.weights, group.gradients, group.means, group.squares, group.device_counts,
+                      {options_.type != OptimizerType::sgd, options_.lr, decay(), beta1, beta2, epsilon},
+                      overflowed.value_or(Tensor()));
+#endif
   }
 
   OptimizerOptions options_;

@@ -1,0 +1,1 @@
+headroom_test(optimizer_test TORCH SOURCES optimizer_test.cpp)
