@@ -101,22 +101,14 @@ def convert(peer: nn.Module, batch: list[Tensor], precision: str, device: str = 
     return [tensor.to(device, dtype if tensor.is_floating_point() else None) for tensor in batch]
 
 
-class Float32LSTM(nn.LSTM):
-    def forward(self, x: Tensor, state: tuple[Tensor, Tensor]) -> tuple:
-        with torch.autocast("cuda", enabled=False):
-            return super().forward(x.float(), tuple(part.float() for part in state))
-
-
 class RoundedLSTM(nn.LSTM):
     def forward(self, x: Tensor, state: tuple[Tensor, Tensor]) -> tuple:
         return super().forward(x.to(torch.get_autocast_dtype("cpu")), state)
 
 
-def depart_as_our_lstm_does(tft: nn.Module, device: str, precision: str, kernels: str, mode: str) -> bool:
-    """Only tuned on a GPU, and wherever PyTorch's own LSTM fails on this CPU. Returns whether it did."""
-    if (device, precision, kernels) == ("cuda", "bf16-mixed", "tuned"):
-        tft.encoder.__class__ = tft.decoder.__class__ = Float32LSTM
-    elif device == "cpu" and PRECISIONS[precision][1]:
+def depart_as_our_lstm_does(tft: nn.Module, device: str, precision: str, mode: str) -> bool:
+    """Only where PyTorch's own LSTM fails on this CPU. Returns whether it did."""
+    if device == "cpu" and PRECISIONS[precision][1]:
         try:
             peer_step(copy.deepcopy(tft), list(tft.batch(1, "cpu")), precision, mode)
         except RuntimeError:

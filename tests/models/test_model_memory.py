@@ -29,7 +29,7 @@ def record(tool, name, precision, mode):
     """Our allocations, the peer's, and whether each of the peer's was made inside a convolution."""
     peer, batch = SMALL[name].perturbed_peer()
     batch = convert(peer, batch, precision)
-    if name == "tft" and depart_as_our_lstm_does(peer, "cpu", precision, "stock", mode):
+    if name == "tft" and depart_as_our_lstm_does(peer, "cpu", precision, mode):
         pytest.skip("PyTorch has no LSTM in this precision for this CPU")
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         peer_step(peer, batch, precision, mode)

@@ -28,12 +28,20 @@ TOLERANCES = {"f64": 1e-9, "f32": 2e-3, "bf16": 5e-2, "bf16-mixed": 5e-2, "fp16-
 def test_loss_and_gradients_are_the_peers(tool, device, name, precision, kernels, mode):
     peer, batch = SMALL[name].perturbed_peer()
     batch = convert(peer, batch, precision, device)
-    departs = name == "tft" and depart_as_our_lstm_does(peer, device, precision, kernels, mode)
+    departs = name == "tft" and depart_as_our_lstm_does(peer, device, precision, mode)
     theirs = peer_step(peer, batch, precision, mode)
     ours, reply = tool.step(SMALL[name], peer, batch, precision, mode, device=device, kernels=kernels)
     tolerance = 0 if (device, kernels) == ("cpu", "stock") else TOLERANCES[precision]
+    if (device, name, kernels) == ("cuda", "tft", "tuned") and precision != "f64":
+        # It rounds in other places, and the norm over two variables magnifies that. So float64 is the judge.
+        types = {key: tensor.dtype for key, tensor in theirs.items()}
+        peer.zero_grad()
+        exact = peer_step(peer, convert(peer, batch, "f64", device), "f64", mode)
+        tolerance += relative_error(theirs, exact, list(exact))
+        theirs = {key: tensor.to(types[key]) for key, tensor in exact.items()}
     assert_same_step(ours, theirs, tolerance, floor=1e-3 if precision == "f64" else 1)
-    assert bool(reply["notes"]) == (departs or (device, name, precision) == ("cuda", "tft", "bf16-mixed"))
+    in_fp16 = (device, name, precision, kernels) == ("cuda", "tft", "bf16-mixed", "stock")
+    assert bool(reply["notes"]) == (departs or in_fp16)
 
 
 def random_spec(kind, draw):
@@ -111,7 +119,7 @@ def test_liquid_cell_is_ncps_ltc_cell(tool):
     [
         ("resunet-recompute", "add_prelu instance_norm periodic_conv periodic_upsample recompute"),
         ("vit", "gelu_mlp layer_norm self_attention"),
-        ("tft", "gate_add_norm layer_norm lstm shared_value_attention"),
+        ("tft", "gate_add_norm gated_residual layer_norm lstm quantile_loss select_variables shared_value_attention"),
         ("mamba2", "causal_conv chunked_scan gated_rms_norm rms_norm"),
         ("liquid", "liquid_sequence"),
     ],
@@ -132,7 +140,7 @@ def test_under_bf16_autocast_stock_loses_the_lstms_gradient_and_tuned_keeps_it(t
     assert relative_error(stock, exact, encoder) > 0.9
     assert relative_error(tuned, exact, encoder) < 0.1
     assert ["LSTM in fp16" in note for note in stock_reply["notes"]] == [True]
-    assert ["LSTM ran in float32" in note for note in tuned_reply["notes"]] == [True]
+    assert tuned_reply["notes"] == []
 
 
 @pytest.mark.gpu

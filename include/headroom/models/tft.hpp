@@ -3,8 +3,9 @@
 
 #include <headroom/models/inputs.hpp>
 #include <headroom/models/layers.hpp>
-#include <headroom/ops/gate_add_norm.hpp>
 #include <headroom/ops/lstm.hpp>
+#include <headroom/ops/quantile_loss.hpp>
+#include <headroom/ops/select_variables.hpp>
 #include <headroom/ops/shared_value_attention.hpp>
 
 namespace headroom::models::tft {
@@ -35,8 +36,9 @@ class GateAddNorm : public Module {
       : gate_(add<Linear>(*this, "gate", in, 2 * out, device)), norm_(add<Norm>(*this, "norm", out, device)) {}
 
   [[nodiscard]] Tensor forward(const Tensor& x, const Tensor& skip) const {
-    return ops::gate_add_norm(gate_->forward(x), skip, *norm_);
+    return ops::gate_add_norm(x, skip, weights());
   }
+  [[nodiscard]] ops::GateWeights weights() const { return {*gate_, *norm_}; }
   [[nodiscard]] std::int64_t flops(std::int64_t steps) const { return gate_->flops(steps); }
 
  private:
@@ -58,20 +60,30 @@ class GatedResidual : public Module {
 
   /// context: [batch, hidden], the same for every step.
   [[nodiscard]] Tensor forward(const Tensor& x, const Tensor& context = {}) const {
-    Tensor y = inner_->forward(x);
-    if (context_) y = y + context_->forward(context).unsqueeze(1);
-    const Tensor branch = outer_->forward(at::elu(y));
-    return out_->forward(branch, shortcut_ ? shortcut_->forward(x) : x);
+    return ops::gated_residual(x, context, weights());
+  }
+  [[nodiscard]] ops::ResidualWeights weights() const {
+    const auto if_any = [](const std::shared_ptr<Linear>& layer) { return layer ? *layer : ops::Affine{}; };
+    return {*inner_, if_any(context_), *outer_, if_any(shortcut_), out_->weights()};
   }
   [[nodiscard]] std::int64_t flops(std::int64_t steps) const {
-    return inner_->flops(steps) + (context_ ? context_->flops(1) : 0) + outer_->flops(steps) +
-           (shortcut_ ? shortcut_->flops(steps) : 0) + out_->flops(steps);
+    return inner_->flops(steps) + (ops::folds_outer_layer(weights()) ? 0 : outer_->flops(steps)) +
+           (shortcut_ ? shortcut_->flops(steps) : 0) + context_and_gate_flops(steps);
+  }
+  [[nodiscard]] std::int64_t context_and_gate_flops(std::int64_t steps) const {
+    return (context_ ? context_->flops(1) : 0) + out_->flops(steps);
   }
 
  private:
   std::shared_ptr<Linear> inner_, context_, outer_, shortcut_;
   std::shared_ptr<GateAddNorm> out_;
 };
+
+inline std::vector<ops::ResidualWeights> weights_of(const List<GatedResidual>& networks) {
+  std::vector<ops::ResidualWeights> weights(networks.size());
+  for (std::size_t i = 0; i < weights.size(); ++i) weights[i] = networks[i].weights();
+  return weights;
+}
 
 /// Embeds each of `count` variables, and blends them with weights that depend on all.
 class SelectVariables : public Module {
@@ -85,18 +97,17 @@ class SelectVariables : public Module {
   }
 
   [[nodiscard]] Tensor forward(const Tensor& x, const Tensor& context = {}) const {
-    const Tensor embedded = x.unsqueeze(-1) * scale_ + shift_;  // [..., count, hidden]
-    const Tensor weights = weigh_->forward(embedded.flatten(-2), context).softmax(-1);
-    const Tensor values = transform_each(embedded);
-    return (values * weights.unsqueeze(-1)).sum(-2);
+    return ops::select_variables(x, context, weights());
   }
-  [[nodiscard]] std::int64_t flops(std::int64_t steps) const { return weigh_->flops(steps) + each_->flops(steps); }
+  [[nodiscard]] std::int64_t flops(std::int64_t steps) const {
+    if (!ops::folds_embeddings(weights())) return weigh_->flops(steps) + each_->flops(steps);
+    const std::int64_t count = scale_.size(0), weigh_inputs = 2 * steps * count * (scale_.size(1) + count);
+    return weigh_inputs + weigh_->context_and_gate_flops(steps) + count * (*each_)[0].context_and_gate_flops(steps);
+  }
 
  private:
-  [[nodiscard]] Tensor transform_each(const Tensor& embedded) const {
-    std::vector<Tensor> variables = embedded.unbind(-2);
-    for (std::size_t i = 0; i < variables.size(); ++i) variables[i] = (*each_)[i].forward(variables[i]);
-    return at::stack(variables, -2);
+  [[nodiscard]] ops::SelectionWeights weights() const {
+    return {scale_, shift_, weigh_->weights(), weights_of(*each_)};
   }
 
   Tensor scale_, shift_;
@@ -136,6 +147,7 @@ class Lstm : public Module {
     for (const Tensor& weight : weights_) products += weight.dim() == 2 ? weight.numel() : 0;
     return 2 * steps * products;
   }
+  [[nodiscard]] bool stays_float(const Tensor& x) const { return ops::lstm_stays_float(x, weights_); }
 
  private:
   std::vector<Tensor> weights_;
@@ -183,9 +195,9 @@ class TFT : public Network {
   Tensor forward(const Batch& batch) override {
     expect_inputs(type, batch, inputs());
     const Tensor selected = select_static_->forward(batch[0]);
-    std::array<Tensor, 4> contexts;
-    for (std::size_t i = 0; i < contexts.size(); ++i) contexts[i] = (*contexts_)[i].forward(selected);
-    const auto& [for_selection, for_enrichment, hidden, cell] = contexts;
+    const std::vector<Tensor> contexts = ops::gated_residuals(selected, weights_of(*contexts_));
+    const Tensor &for_selection = contexts[0], &for_enrichment = contexts[1], &hidden = contexts[2],
+                 &cell = contexts[3];
 
     const Tensor past = select_past_->forward(batch[1], for_selection);
     const Tensor future = select_future_->forward(batch[2], for_selection);
@@ -200,9 +212,7 @@ class TFT : public Network {
     x = after_attention_->forward(x, ahead(enriched));
     Tensor y = feed_forward_->forward(x);
     y = after_block_->forward(y, ahead(temporal));
-    y = head_->forward(y);
-    y = batch[3] - y;
-    return quantile_loss(y);
+    return ops::quantile_loss(std::move(y), *head_, batch[3], quantiles_);
   }
 
   [[nodiscard]] std::optional<Flops> flops(const Batch& batch) const override {
@@ -216,7 +226,8 @@ class TFT : public Network {
     const std::int64_t rest = after_lstm_->flops(steps) + enrich_->flops(steps) + after_attention_->flops(horizon) +
                               feed_forward_->flops(horizon) + after_block_->flops(horizon) + head_->flops(horizon);
     Flops flops{.matrix = selection + attention + rest};
-    (ops::tuned() ? flops.float_lstm : flops.cudnn) = encoder_->flops(past) + decoder_->flops(horizon);
+    (encoder_->stays_float(batch[1]) ? flops.float_lstm : flops.cudnn) =
+        encoder_->flops(past) + decoder_->flops(horizon);
     return flops;
   }
 
@@ -229,12 +240,6 @@ class TFT : public Network {
   }
 
   [[nodiscard]] Tensor ahead(const Tensor& sequence) const { return sequence.slice(1, options_.past); }
-
-  [[nodiscard]] Tensor quantile_loss(const Tensor& error) const {
-    Tensor loss = quantiles_ * error;
-    loss = at::maximum(loss, (quantiles_ - 1) * error);
-    return loss.mean();
-  }
 
   Options options_;
   std::shared_ptr<SelectVariables> select_static_, select_past_, select_future_;

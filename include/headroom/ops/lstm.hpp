@@ -1,6 +1,8 @@
 #pragma once
 
 #include <headroom/ops/dispatch.hpp>
+#include <headroom/ops/tft_operands.hpp>
+#include <headroom/ops/tuned/lstm.hpp>
 #include <headroom/precision/scope.hpp>
 
 #include <ATen/ATen.h>
@@ -8,19 +10,6 @@
 #include <ATen/detail/CUDAHooksInterface.h>
 
 namespace headroom::ops {
-
-/// Each [layers, batch, hidden].
-struct LstmState {
-  at::Tensor hidden, cell;
-};
-
-struct LstmOutput {
-  at::Tensor sequence;  // [batch, steps, hidden]
-  LstmState state;
-};
-
-/// The input's and the state's weights, then their biases.
-inline constexpr std::int64_t lstm_weights_per_layer = 4;
 
 namespace detail {
 inline std::int64_t lstm_layers(at::TensorList weights) { return std::ssize(weights) / lstm_weights_per_layer; }
@@ -56,8 +45,20 @@ inline void flatten_lstm(at::TensorList weights) {
                                 /*bidirectional=*/false);
 }
 
-/// x: [batch, steps, width].
+/// Whether, under bf16 autocast, `lstm` would leave an input of this batch to cuDNN in float32.
+inline bool lstm_stays_float([[maybe_unused]] const at::Tensor& x, [[maybe_unused]] at::TensorList weights) {
+#ifdef HEADROOM_KERNELS
+  if (tft::fuses_lstm(x, weights, at::kBFloat16)) return false;
+#endif
+  return tuned();
+}
+
+/// x: [batch, steps, hidden].
 inline LstmOutput lstm(const at::Tensor& x, const LstmState& state, at::TensorList weights, bool training) {
+#ifdef HEADROOM_KERNELS
+  if (tft::fuses_lstm(x, weights, product_type(x))) return tft::lstm(x, state, weights);
+#endif
+  ran_stock("lstm");
   const c10::DeviceType device = x.device().type();
   const auto rounded =
       at::autocast::is_autocast_enabled(device) ? at::autocast::get_autocast_dtype(device) : at::kFloat;
@@ -69,7 +70,6 @@ inline LstmOutput lstm(const at::Tensor& x, const LstmState& state, at::TensorLi
                             training);
   }
 
-  ran_stock("lstm");
   if (forced_to_fp16) {
     note(
         "As in PyTorch, autocast ran the LSTM in fp16, not bf16: without loss scaling, small gradients round to zero.");

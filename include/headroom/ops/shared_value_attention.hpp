@@ -1,15 +1,12 @@
 #pragma once
 
-#include <headroom/ops/affine.hpp>
 #include <headroom/ops/dispatch.hpp>
+#include <headroom/ops/tft_operands.hpp>
+#include <headroom/ops/tuned/shared_value_attention.hpp>
 
 #include <cmath>
 
 namespace headroom::ops {
-
-struct SharedValueWeights {
-  Affine query, key, value, mix;
-};
 
 /// TFT's attention, whose heads are averaged and read one value.
 /// queries: [batch, horizon, width]; x: [batch, steps, width]; visible: [horizon, steps], nonzero where a step may be
@@ -17,6 +14,9 @@ struct SharedValueWeights {
 inline at::Tensor shared_value_attention(const at::Tensor& queries, const at::Tensor& x,
                                          const SharedValueWeights& weights, std::int64_t heads,
                                          const at::Tensor& visible) {
+#ifdef HEADROOM_KERNELS
+  if (fuses(x)) return tft::shared_value_attention(queries, x, weights, heads, visible);
+#endif
   ran_stock("shared_value_attention");
   const at::Tensor q = linear(queries, weights.query).unflatten(-1, {heads, -1}).transpose(1, 2);
   const at::Tensor k = linear(x, weights.key).unflatten(-1, {heads, -1}).transpose(1, 2);
