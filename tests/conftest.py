@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "tests" / "peers")]
+sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "tests" / "peers"), str(ROOT / "tests" / "models")]
 
 
 @pytest.fixture(scope="session")
@@ -44,3 +44,11 @@ def runner(programs, tmp_path):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def tool(programs, tmp_path_factory):
+    from model_pairs import started_tool
+
+    with started_tool(programs, tmp_path_factory.mktemp("models")) as started:
+        yield started

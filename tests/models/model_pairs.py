@@ -3,6 +3,8 @@
 import copy
 import json
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -92,6 +94,18 @@ class Tool:
         torch.save({name: tensor.cpu() for name, tensor in tensors.items()}, path)
         dtype, autocast = PRECISIONS[precision]
         return self.fetch(spec, load=str(path), dtype=dtype, autocast=autocast, mode=mode, **request)
+
+
+@contextmanager
+def started_tool(programs: Path, folder: Path) -> Iterator[Tool]:
+    """Sums and scratch buffers depend on the number of threads, so the peer gets one, as the tool has."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with subprocess.Popen(
+        programs / "models_tool", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+        yield Tool(process, folder)
+    torch.set_num_threads(threads)
 
 
 def convert(peer: nn.Module, batch: list[Tensor], precision: str, device: str = "cpu") -> list[Tensor]:
