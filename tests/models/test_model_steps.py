@@ -121,7 +121,7 @@ def test_liquid_cell_is_ncps_ltc_cell(tool):
         ("vit", "gelu_mlp layer_norm self_attention"),
         ("tft", "gate_add_norm gated_residual layer_norm lstm quantile_loss select_variables shared_value_attention"),
         ("mamba2", "causal_conv chunked_scan gated_rms_norm rms_norm"),
-        ("liquid", "liquid_sequence"),
+        ("liquid", ""),
     ],
 )
 def test_tuned_lists_the_ops_that_ran_in_stock_form(tool, name, ops):

@@ -1,15 +1,14 @@
 // What a kernel's launcher and its caller share. It needs neither nvcc nor LibTorch.
 #pragma once
 
+#include <headroom/kernels/index.hpp>
+
 #include <cuda_runtime_api.h>
 
-#include <cstdint>
 #include <stdexcept>
 #include <string>
 
 namespace headroom::kernels {
-
-using Index = std::int64_t;
 
 enum class Type { f32, bf16, f16 };
 
@@ -25,16 +24,6 @@ inline constexpr int portable_shared_bytes = 99 * 1024;
 
 inline void check(cudaError_t status, const char* what) {
   if (status != cudaSuccess) throw std::runtime_error(std::string(what) + ": " + cudaGetErrorString(status));
-}
-
-template <class A, class B>
-constexpr auto ceil_div(A count, B step) {
-  return (count + step - 1) / step;
-}
-
-template <class A, class B>
-constexpr auto round_up(A count, B step) {
-  return ceil_div(count, step) * step;
 }
 
 }  // namespace headroom::kernels

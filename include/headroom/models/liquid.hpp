@@ -42,7 +42,7 @@ class Liquid : public Network {
   Tensor forward(const Batch& batch) override {
     expect_inputs(type, batch, inputs(any_size));
     const Tensor potentials = ops::liquid_sequence(batch[0], cell_, options_.unfolds);
-    return at::mse_loss(head_->forward(potentials), batch[1]);
+    return at::mse_loss(ops::read_out(potentials, *head_), batch[1]);
   }
 
   [[nodiscard]] std::optional<Flops> flops(const Batch& batch) const override {

@@ -1,7 +1,9 @@
 // A liquid time-constant cell, run over a whole sequence by the fused (semi-implicit Euler) solver.
 #pragma once
 
+#include <headroom/ops/affine.hpp>
 #include <headroom/ops/dispatch.hpp>
+#include <headroom/ops/tuned/liquid_sequence.hpp>
 
 #include <ATen/ATen.h>
 
@@ -54,10 +56,30 @@ inline at::Tensor liquid_step(at::Tensor v, const at::Tensor& x, const LiquidWei
 
 /// The potentials after the last step, from zero: [batch, units]. x: [batch, length, features].
 inline at::Tensor liquid_sequence(const at::Tensor& x, const LiquidWeights& weights, std::int64_t unfolds) {
+  const auto& [sensory, recurrent, leak, rest, capacitance] = weights;
+  const std::array inputs{x,
+                          sensory.weight,
+                          sensory.slope,
+                          sensory.midpoint,
+                          sensory.reversal,
+                          recurrent.weight,
+                          recurrent.slope,
+                          recurrent.midpoint,
+                          recurrent.reversal,
+                          leak,
+                          rest,
+                          capacitance};
+  if (tuned() && detail::LiquidSequence::covers(inputs, unfolds)) return detail::LiquidSequence::run(inputs, unfolds);
   ran_stock("liquid_sequence");
   at::Tensor v = x.new_zeros({x.size(0), weights.leak.size(0)});
   for (const at::Tensor& step : x.unbind(1)) v = detail::liquid_step(v, step, weights, unfolds);
   return v;
+}
+
+/// A linear layer with one output. For this alone, cuBLAS's workspaces would take twice the memory of the tuned cell.
+inline at::Tensor read_out(const at::Tensor& potentials, const Affine& head) {
+  if (!tuned() || !potentials.is_cuda()) return linear(potentials, head);
+  return (potentials * head.weight).sum(-1, true) + head.bias;
 }
 
 }  // namespace headroom::ops
