@@ -81,6 +81,23 @@ class Cpu {
     std::memcpy(&into.reversal, &tile.reversal, sizeof(Vector));
   }
 
+  /// In sizes that the compiler knows, so that it shuffles whole vectors.
+  HEADROOM_ANYWHERE static void load(FractionOf<Vector>& into, const Fraction* from, int lanes) {
+    std::array<Fraction, width> padded{};
+    if (lanes == width) {
+      std::memcpy(&padded, from, sizeof padded);
+    } else {
+      std::copy_n(from, lanes, padded.begin());
+    }
+    std::array<float, width> drives, conductances;
+    for (int lane = 0; lane < width; ++lane) {
+      drives[lane] = padded[lane].drive;
+      conductances[lane] = padded[lane].conductance;
+    }
+    std::memcpy(&into.drive, &drives, sizeof(Vector));
+    std::memcpy(&into.conductance, &conductances, sizeof(Vector));
+  }
+
   static int lanes_of(Index tile, const Table& table) {
     return static_cast<int>(std::min<Index>(width, table.units - tile * width));
   }
@@ -184,13 +201,9 @@ class Cpu {
   HEADROOM_ANYWHERE static void sum_block(const Uses& uses, Index first, Index rows, Index tile, const Tile* synapses,
                                           Tile* sums) {
     const Index sources = uses.table.sources;
-    FractionOf<Vector> adjoints[block_rows]{};
+    FractionOf<Vector> adjoints[block_rows];
     for (Index row = 0; row < rows; ++row) {
-      const Fraction* from = uses.adjoints + (first + row) * uses.table.units + tile * width;
-      for (int lane = 0; lane < lanes_of(tile, uses.table); ++lane) {
-        adjoints[row].drive[lane] = from[lane].drive;
-        adjoints[row].conductance[lane] = from[lane].conductance;
-      }
+      load(adjoints[row], uses.adjoints + (first + row) * uses.table.units + tile * width, lanes_of(tile, uses.table));
     }
     for (Index source = 0; source < sources; ++source) {
       SynapseOf<Vector> synapse, sum{}, before;
