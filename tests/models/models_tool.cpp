@@ -25,11 +25,12 @@ struct Request {
   std::string device = "cpu", dtype = "float32";
   std::optional<std::string> autocast{};
   Kernels kernels = Kernels::stock;
+  bool hopper = true, ieee = false;   // `ieee` keeps TF32 out of convolutions and LSTMs too
   std::optional<Mode> mode{};         // empty to build the model without running it
   std::int64_t items = 1;             // of the model's own batch
   std::optional<std::string> load{};  // a state_dict, and a batch under the names 0, 1, ...
   std::optional<std::string> save{};  // the loss and the gradients of a run; otherwise what `load` reads
-  HEADROOM_FIELDS(type, options, architecture, device, dtype, autocast, kernels, mode, items, load, save)
+  HEADROOM_FIELDS(type, options, architecture, device, dtype, autocast, kernels, hopper, ieee, mode, items, load, save)
 };
 
 /// The size of each allocation and, negated, of each release: what Python's profiler records.
@@ -115,7 +116,8 @@ Tensor step(const Request& request, Network& network, const Batch& batch) {
 }
 
 NamedTensors run(const Request& request, Network& network, const Batch& batch, Json& reply) {
-  const ops::KernelScope kernels(request.kernels);
+  const ops::KernelScope kernels(request.kernels, request.hopper);
+  const Tf32Scope tf32(request.ieee ? AllowTf32::nowhere : AllowTf32::cudnn);
   const auto events = std::make_shared<MemoryEvents>();
   NamedTensors results;
   {
@@ -147,8 +149,10 @@ Json answer(const Request& request) {
   if (request.mode) tensors = run(request, *network, batch, reply);
   if (request.save) save(*request.save, tensors);
 
+  const ops::KernelScope kernels(request.kernels, request.hopper);
   const Flops flops = network->flops(batch).value();
   reply["flops"] = {{"matrix", flops.matrix}, {"cudnn", flops.cudnn}, {"vector", flops.vector}};
+  if (flops.float_lstm > 0) reply["flops"]["float_lstm"] = flops.float_lstm;
   reply["warnings"] = warnings.messages;
   return reply;
 }

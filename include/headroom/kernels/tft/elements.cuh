@@ -23,6 +23,17 @@ __device__ __forceinline__ void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-__device__ __forceinline__ float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
+/// `__expf` without its care for results below 1e-38, which doubles its instructions.
+__device__ __forceinline__ float exponential(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504F));
+  return result;
+}
+
+__device__ __forceinline__ float sigmoid(float x) {
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(1 + exponential(-x)));
+  return result;
+}
 
 }  // namespace headroom::kernels::tft

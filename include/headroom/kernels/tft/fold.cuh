@@ -7,10 +7,6 @@ namespace headroom::kernels::tft {
 
 inline constexpr int fold_rows = 16;  // of a block in the backward pass
 
-__device__ __forceinline__ Index slope_index(const Folds& f, const Fold& layer, Index variable, Index row) {
-  return layer.joint ? row * f.variables + variable : variable * layer.rows + row;
-}
-
 /// A warp takes one row of one variable at a time. A joint layer's row has a block, to sum the offsets.
 __global__ void __launch_bounds__(block_threads) fold_kernel(const __grid_constant__ Folds f) {
   __shared__ float offsets[block_warps];
@@ -47,35 +43,35 @@ __global__ void __launch_bounds__(block_threads) fold_kernel(const __grid_consta
 }
 
 /// A block takes some rows of one variable, and a thread a column.
-__global__ void __launch_bounds__(block_threads) fold_backward_kernel(const __grid_constant__ Folds f) {
+__global__ void __launch_bounds__(block_threads, 4) fold_backward_kernel(const __grid_constant__ Folds f) {
+  __shared__ float of_slope[fold_rows], of_offset[fold_rows];
   const Fold& layer = f.layers[blockIdx.y];
-  const Index variable = blockIdx.x % f.variables;
-  const int first = blockIdx.x / f.variables * fold_rows;
-  if (first >= layer.rows) return;
+  const Index variable = blockIdx.x % f.variables, first_row = blockIdx.x / f.variables * fold_rows;
+  const int rows = min(layer.rows - first_row, Index{fold_rows}), step = layer.joint ? f.variables : 1;
+  if (rows <= 0) return;
+  const Index first = layer.joint ? first_row * f.variables + variable : variable * layer.rows + first_row;
+  if (const int row = threadIdx.x; row < fold_rows) {
+    of_slope[row] = row < rows && f.scale != nullptr ? layer.slope_gradient[first + row * step] : 0;
+    of_offset[row] = row < rows ? layer.offset_gradient[(layer.joint ? first_row : first) + row] : 0;
+  }
+  __syncthreads();
+  const int stride = step * f.width;
   for (int column = threadIdx.x; column < f.width; column += block_threads) {
-    const Index at = variable * f.width + column;
-    const float scale = f.scale != nullptr ? f.scale[at] : 0, shift = f.shift[at];
-    float gradients[fold_rows], scale_sum = 0, shift_sum = 0;
+    const Index vector = variable * f.width + column, at = first * f.width + column;
+    const float scale = f.scale != nullptr ? f.scale[vector] : 0, shift = f.shift[vector];
+    float scale_sum = 0, shift_sum = 0;
     visit(layer.weight, [&](auto* weights) {
 #pragma unroll
-      for (int i = 0; i < fold_rows; ++i) {
-        const int row = min(first + i, layer.rows - 1);
-        const Index index = slope_index(f, layer, variable, row);
-        const float weight = weights[index * f.width + column];
-        const float of_slope = f.scale != nullptr ? layer.slope_gradient[index] : 0;
-        const float of_offset = layer.offset_gradient[layer.joint ? row : index];
-        gradients[i] = of_slope * scale + of_offset * shift;
-        scale_sum += row == first + i ? of_slope * weight : 0;
-        shift_sum += row == first + i ? of_offset * weight : 0;
+      for (int row = 0; row < fold_rows; ++row) {
+        const float weight = (weights + at)[min(row, rows - 1) * stride];
+        scale_sum += of_slope[row] * weight;
+        shift_sum += of_offset[row] * weight;
       }
     });
-#pragma unroll
-    for (int i = 0; i < fold_rows; ++i) {
-      if (first + i >= layer.rows) break;
-      layer.weight_gradient[slope_index(f, layer, variable, first + i) * f.width + column] = gradients[i];
-    }
-    if (f.scale != nullptr) atomicAdd(f.scale_sum + at, scale_sum);
-    atomicAdd(f.shift_sum + at, shift_sum);
+    for (int row = 0; row < rows; ++row)
+      layer.weight_gradient[at + row * stride] = of_slope[row] * scale + of_offset[row] * shift;
+    if (f.scale != nullptr) atomicAdd(f.scale_sum + vector, scale_sum);
+    atomicAdd(f.shift_sum + vector, shift_sum);
   }
 }
 

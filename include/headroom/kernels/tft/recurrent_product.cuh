@@ -6,7 +6,7 @@
 #pragma once
 
 #include <headroom/kernels/tensor_core.cuh>
-#include <headroom/kernels/tft/elements.cuh>
+#include <headroom/kernels/tft/lstm_cell.cuh>
 
 namespace headroom::kernels::tft {
 
@@ -18,8 +18,7 @@ template <class T>
 __device__ __forceinline__ void publish(T* to, float value, bool live) {
   unsigned word = __float_as_uint(value);
   if constexpr (sizeof(T) == 2) {
-    const auto pair = convert<T>(Pack<float, 2>{value, __shfl_down_sync(all_lanes, value, 1)});
-    word = reinterpret_cast<const unsigned&>(pair);
+    word = to_word<T>(value, __shfl_down_sync(all_lanes, value, 1));
     live = live && threadIdx.x % 2 == 0;
   }
   if (live) asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(to), "r"(min(word, unwritten - 1)) : "memory");
@@ -101,7 +100,7 @@ class RecurrentProduct {
   using Parts = Sums[team_items][lstm_units + 4 / Tiles];  // padded against bank conflicts
 
   static constexpr int per_word = 4 / sizeof(T), per_lane = 4 * per_word, per_chunk = 4 * per_lane;
-  static constexpr int depth = 16 / Tiles / per_word;  // loads in flight: a whole step at a width of 256
+  static constexpr int depth = Tiles > 1 ? 4 : 8;  // loads in flight: in 16 bits, a whole step at a width of 256
 
   static constexpr int chunks(int length) { return ceil_div(length, per_chunk); }
 
@@ -156,7 +155,7 @@ class RecurrentProduct {
                           input[2 * half + 1]);
         }
       } else {
-#pragma unroll 1
+#pragma unroll
         for (int column = 0; column < 4; ++column) {
           float x[2][2];  // by k, then by item
 #pragma unroll

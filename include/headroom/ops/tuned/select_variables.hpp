@@ -5,6 +5,7 @@
 #ifdef HEADROOM_KERNELS
 
 #include <headroom/ops/tuned/gated_residual.hpp>
+#include <headroom/precision/scope.hpp>
 
 namespace headroom::ops::tft {
 
@@ -16,11 +17,11 @@ inline bool fuses_selection(const SelectionWeights& weights) {
 class FoldedLayer {
  public:
   /// A joint layer is a lone one that reads all the embeddings. It folds into an ordinary linear layer.
-  FoldedLayer(Pass& pass, const std::vector<Affine>& layers, std::int64_t variables, bool joint)
+  FoldedLayer(Pass& pass, const std::vector<Affine>& layers, std::int64_t variables, bool joint, c10::ScalarType type)
       : original_(take_layers(pass, layers, layers[0].weight.scalar_type())), joint_(joint) {
     const std::int64_t rows = layers[0].weight.size(0);
-    folded.weight = joint ? pass.temporary({1, rows, variables}, pass.type)
-                          : pass.summed(pass.temporary({variables, rows}, at::kFloat));
+    folded.weight =
+        joint ? pass.temporary({1, rows, variables}, type) : pass.summed(pass.temporary({variables, rows}, type));
     folded.bias = {at::empty_like(original_.bias.value), original_.bias.slot};  // the two have the same gradient
   }
 
@@ -58,9 +59,9 @@ class Selection {
         rounded_x_(matrices(pass.copies.stack(x, pass.type))),
         scale_(pass.take_summed(weights.scale)),
         shift_(pass.take_summed(weights.shift)),
-        inner_(pass, each(weights.each, &ResidualWeights::inner), variables_, false),
-        weigh_inner_(pass, {weights.weigh.inner}, variables_, true),
-        shortcut_(pass, {weights.weigh.shortcut}, variables_, true),
+        inner_(pass, each(weights.each, &ResidualWeights::inner), variables_, false, at::kFloat),
+        weigh_inner_(pass, {weights.weigh.inner}, variables_, true, pass.type),
+        shortcut_(pass, {weights.weigh.shortcut}, variables_, true, at::kFloat),
         weigh_(pass, weigh_inner_.folded, context, {&weights.weigh, 1}),
         gate_(pass, each(weights.each, &ResidualWeights::out), each(weights.each, &ResidualWeights::outer)) {}
 
@@ -122,7 +123,9 @@ class Selection {
   }
 
   void weigh(const Pass& pass) {
-    skip_ = product(rounded_x_, shortcut_.folded.weight.value.mT());
+    // The norm over a few variables magnifies errors, and these products are tiny, so the skip is never rounded.
+    const Tf32Scope ieee(AllowTf32::nowhere);
+    skip_ = product(x_, shortcut_.folded.weight.value.mT());
     weigh_norm_ = weigh_.forward(pass, rounded_x_);
     weigh_norm_.skip = array(skip_);
     weigh_norm_.shift = shortcut_.folded.bias.floats();
@@ -138,7 +141,7 @@ class Selection {
     gradients.skip = array(of_skip);
     gradients.shift_sum = of.floats(shortcut_.folded.bias);
     device::gated_norm_backward(here(), weigh_norm_, gradients);
-    of[shortcut_.folded.weight] = weight_gradient(of_skip, rounded_x_);
+    of[shortcut_.folded.weight] = weight_gradient(of_skip, x_);
     weigh_.backward(of);
   }
 
