@@ -3,10 +3,7 @@
 
 #include <headroom/models/inputs.hpp>
 #include <headroom/models/layers.hpp>
-#include <headroom/ops/causal_conv.hpp>
-#include <headroom/ops/chunked_scan.hpp>
-#include <headroom/ops/gated_rms_norm.hpp>
-#include <headroom/ops/rms_norm.hpp>
+#include <headroom/ops/mamba_stack.hpp>
 
 namespace headroom::models::mamba2 {
 
@@ -41,16 +38,8 @@ class Layer : public Module {
     out_ = add<Linear>(*this, "out_proj", inner, options.d_model, device, Bias::without);
   }
 
-  /// u: [batch, length, d_model].
-  [[nodiscard]] Tensor forward(const Tensor& u) const {
-    const std::int64_t inner = options_.inner(), state = options_.d_state;
-    const auto projected = in_->forward(ops::rms_norm(u, pre_norm_->weight))
-                               .split_with_sizes({inner, options_.mixed(), options_.heads()}, -1);
-    const Tensor &gate = projected[0], &dt = projected[2];
-    const auto xbc = ops::causal_conv(projected[1], *conv_).split_with_sizes({inner, state, state}, -1);
-    const Tensor y = ops::chunked_scan(xbc[0].unflatten(-1, {-1, options_.head_dim}), dt, xbc[1], xbc[2], scan_);
-    const Tensor update = out_->forward(ops::gated_rms_norm(y, gate, norm_->weight));
-    return u + update;
+  [[nodiscard]] ops::MambaWeights weights() const {
+    return {pre_norm_->weight, in_->weight, {conv_->weight, conv_->bias}, scan_, norm_->weight, out_->weight};
   }
 
   /// The projections, and the scan's products over whole chunks.
@@ -91,10 +80,10 @@ class Mamba2 : public Network {
 
   Tensor forward(const Batch& batch) override {
     expect_inputs(type, batch, inputs(any_size));
-    // Under autocast the residual stream stays in float32.
-    Tensor y = embed_->forward(batch[0]).to(batch[0].scalar_type());
-    y = layers_->forward(y);
-    y = ops::rms_norm(y, norm_->weight);
+    std::vector<ops::MambaWeights> layers(layers_->size());
+    for (std::size_t i = 0; i < layers.size(); ++i) layers[i] = (*layers_)[i].weights();
+    Tensor y = embed_->forward(batch[0]);
+    y = ops::mamba_stack(std::move(y), layers, norm_->weight);
     y = head_->forward(y);
     return at::mse_loss(y, batch[1]);
   }

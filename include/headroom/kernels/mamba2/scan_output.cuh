@@ -1,0 +1,81 @@
+// The scan's output, from the states between chunks. A block takes one chunk and a group of heads, which share c b'.
+#pragma once
+
+#include <headroom/kernels/mamba2/chunk.cuh>
+
+namespace headroom::kernels::mamba2 {
+
+template <class T, int Tiles>
+union OutputShared {
+  static constexpr int stages = sizeof(T) == 2 ? 3 : 2;
+  static constexpr int blocks_per_multiprocessor = 3;
+  struct Stage {
+    Tile<T> x, state[Tiles];
+    Steps steps;
+  } ring[stages];
+  struct {
+    Tile<T> b[Tiles], c[Tiles];
+  } keys;
+};
+
+/// Covers `Tiles` tiles of the state from `first_state` on, and adds to the passes before. The grid is chunks * groups.
+template <class P, int Tiles, class T = Stored<P>, class Shared = OutputShared<T, Tiles>>
+__global__ __launch_bounds__(team_threads,
+                             Shared::blocks_per_multiprocessor) void scan_output(const __grid_constant__ Scan scan,
+                                                                                 int groups, int first_state, T* y) {
+  Shared& shared = shared_as<Shared>();
+  const Shape& shape = scan.shape;
+  const Chunk chunk = Chunk::numbered(shape, blockIdx.x / groups);
+  const Group group(shape, blockIdx.x % groups, groups);
+  const T *mixed = static_cast<const T*>(scan.mixed), *states = static_cast<const T*>(scan.states);
+
+  unrolled<Tiles>([&](int tile) {
+    shared.keys.b[tile].fetch(chunk.keys(mixed, shape.mixed(), Key::b, first_state + tile * side));
+    shared.keys.c[tile].fetch(chunk.keys(mixed, shape.mixed(), Key::c, first_state + tile * side));
+  });
+  commit_copies();
+  await_copies();
+  meet();
+  Operand<T> c[Tiles];
+  Strip scores{};  // [reader, writer]
+  unrolled<Tiles>([&](int tile) {
+    c[tile] = strip_of(shared.keys.c[tile]);
+    add_product<P, Read::transposed>(scores, c[tile], shared.keys.b[tile]);
+  });
+  each_place([&](Place at) { at.of(scores) = at.column() <= at.row() ? at.of(scores) : 0; });
+  meet();
+
+  pipeline(
+      shared.ring, Shared::stages, group.count, [] {},
+      [&](int i, Shared::Stage& stage) {
+        const Band band(shape, group.first + i);
+        stage.x.fetch(chunk.values(mixed, shape.mixed(), band));
+        unrolled<Tiles>([&](int tile) {
+          stage.state[tile].fetch(chunk.state(states, Edge::before, band, first_state + tile * side));
+        });
+        fetch(stage.steps, scan.steps[chunk.of_head(band.head)]);
+      },
+      [&](int i, const Shared::Stage& stage) {
+        const Steps& steps = stage.steps;
+        const float reader[2]{steps.log2_decay[Strip::row(0)], steps.log2_decay[Strip::row(1)]};
+        Strip weights;
+        each_place([&](Place at) {
+          const float decay = decay_between(at.of_column(steps.log2_decay), reader[at.half]);
+          at.of(weights) = at.of(scores) * decay * at.of_column(steps.size);
+        });
+        const Operand<T> inside = narrow<T>(weights);
+
+        Strip sum{};
+        if (chunk.position > 0) unrolled<Tiles>([&](int tile) { add_product<P>(sum, c[tile], stage.state[tile]); });
+        const Strip x = widen(strip_of(stage.x));
+        const float skip = first_state == 0 ? steps.skip : 0;
+        each_place([&](Place at) { at.of(sum) = at.of(sum) * decay_until(reader[at.half]) + skip * at.of(x); });
+        add_product<P>(sum, inside, stage.x);
+
+        const Window<T> out = chunk.values(y, shape.inner(), Band(shape, group.first + i));
+        if (first_state > 0) add(sum, out);
+        write(out, sum);
+      });
+}
+
+}  // namespace headroom::kernels::mamba2
