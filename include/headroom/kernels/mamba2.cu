@@ -44,8 +44,8 @@ Blocks norm_blocks(const Norm& norm, int columns, Index at_most) {
   return {grid_of(std::min(norm.rows, at_most)), {across, norm_threads / across}};
 }
 
-Blocks conv_blocks(const Shape& shape, int channels) {
-  return {grid_of(conv_parts(shape) * conv_blocks_across(shape, channels)), {32, runs_per_block}};
+Blocks conv_blocks(const Shape& shape, int shared_bytes) {
+  return {grid_of(conv_parts(shape) * ceil_div(shape.mixed(), span_channels)), conv_threads, shared_bytes};
 }
 
 Blocks step_blocks(const Shape& shape) {
@@ -109,22 +109,20 @@ void gate_norm_backward(const Launch& on, const Types& types, const Shape& shape
   });
 }
 
-Index conv_parts(const Shape& shape) {
-  return ceil_div(shape.items * ceil_div(shape.length, run_steps), runs_per_block);
-}
+Index conv_parts(const Shape& shape) { return shape.items * ceil_div(shape.length, span_steps); }
 
 void conv(const Launch& on, const Types& types, const Shape& shape, const Filter& filter, const void* projected,
           void* mixed) {
   with_types(types, [&]<class T, class W>() {
-    launch(conv_forward<T, W>, on, conv_blocks(shape, forward_channels), shape, filter, projected, mixed);
+    launch(conv_forward<T, W>, on, conv_blocks(shape, sizeof(ConvShared<T>)), shape, filter, projected, mixed);
   });
 }
 
 void conv_backward(const Launch& on, const Types& types, const Shape& shape, const Filter& filter,
                    const void* projected, const void* d_mixed, void* d_projected, const FilterParts& parts) {
   with_types(types, [&]<class T, class W>() {
-    launch(conv_gradients<T, W>, on, conv_blocks(shape, backward_channels), shape, filter, projected, d_mixed,
-           d_projected, parts);
+    launch(conv_gradients<T, W>, on, conv_blocks(shape, sizeof(ConvGradientsShared<T>)), shape, filter, projected,
+           d_mixed, d_projected, parts);
   });
 }
 

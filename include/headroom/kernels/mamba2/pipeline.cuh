@@ -16,6 +16,12 @@ __device__ __forceinline__ Layout& shared_as() {
 /// Unlike `__syncthreads`, teams may reach it from different branches.
 __device__ __forceinline__ void meet() { asm volatile("bar.sync 1, %0;" ::"r"(blockDim.x) : "memory"); }
 
+__device__ __forceinline__ void await_block_copies() {
+  commit_copies();
+  await_copies();
+  meet();
+}
+
 /// Calls `use(i, stage)` for each i below `count`, once the copies that the block's threads started in
 /// `fetch(i, stage)` have arrived. Copies that were started before arrive before `begin()`.
 template <class Stage, class Begin, class Fetch, class Use>

@@ -33,9 +33,7 @@ __global__ __launch_bounds__(team_threads,
     shared.keys.b[tile].fetch(chunk.keys(mixed, shape.mixed(), Key::b, first_state + tile * side));
     shared.keys.c[tile].fetch(chunk.keys(mixed, shape.mixed(), Key::c, first_state + tile * side));
   });
-  commit_copies();
-  await_copies();
-  meet();
+  await_block_copies();
   Operand<T> c[Tiles];
   Strip scores{};  // [reader, writer]
   unrolled<Tiles>([&](int tile) {
