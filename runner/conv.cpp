@@ -70,7 +70,7 @@ void run(const ConvArguments& arguments, const CLI::App& command, Invocation& in
   verify::ConvDriver driver(options, device);
   for (const DriverLine& line : commands.lines) {
     run_line(line, driver, result);
-    if (folder) folder->save(result);
+    if (folder) folder->save_progress(result);
   }
   result.complete = true;
   if (folder) folder->save_with_reports(result);

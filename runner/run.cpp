@@ -34,11 +34,19 @@ int run(Arguments arguments, const std::string& program) {
   }
   const OutputFolder folder(arguments.out.empty() ? std::nullopt : std::optional(arguments.out), arguments.resume);
   Interrupted::catch_signals();
-  const Result result = run.run(folder);
-  std::cout << render_report(result, Format::text) << std::flush;
+  const std::string advice =
+      fmt::format("To finish the run, repeat the command with --out {} --resume", folder.path().string());
+  const auto print = [&] { std::cout << render_report(run.result_so_far(), Format::text) << std::flush; };
+  try {
+    run.run(folder);
+  } catch (const std::system_error& error) {
+    print();  // on a full disk, this is the only record of the last case
+    throw std::runtime_error(fmt::format("{}\n{}", error.what(), advice));
+  }
+  print();
   std::cerr << fmt::format("Saved in {}\n", folder.path().string());
-  if (result.complete) return result.succeeded() ? 0 : 1;
-  std::cerr << fmt::format("To finish the run, repeat the command with --out {} --resume\n", folder.path().string());
+  if (run.result_so_far().complete) return run.result_so_far().succeeded() ? 0 : 1;
+  std::cerr << advice << '\n';
   return 128 + Interrupted::signal;
 }
 

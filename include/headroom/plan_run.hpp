@@ -36,6 +36,7 @@ class PlanRun {
   }
 
   [[nodiscard]] const std::vector<Job>& jobs() const { return jobs_; }
+  [[nodiscard]] const Result& result_so_far() const { return result_; }
 
   /// Finishes the result that `folder` holds, if it holds one. After a signal, the result is not `complete`.
   Result run(const OutputFolder& folder) {
@@ -60,6 +61,9 @@ class PlanRun {
       result_.complete = true;
     } catch (const Interrupted&) {
       progress_.say("Interrupted.");
+    } catch (const std::system_error&) {
+      progress_.clear();
+      throw;
     }
     progress_.clear();
     folder.save_with_reports(result_);
@@ -121,10 +125,10 @@ class PlanRun {
       return measure_repeatedly(request, job.settings.timing.repeats, once);
     };
     catalog_.sweep(job, measure, result_, [&](const Case& measured) {
-      folder.save(result_);
+      folder.save_progress(result_, &measured);
       progress_.finish(job, measured);
     });
-    folder.save(result_);
+    folder.save_progress(result_);
   }
 
   std::vector<Job> jobs_;

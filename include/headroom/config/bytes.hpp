@@ -18,12 +18,20 @@ inline std::string readable_bytes(std::int64_t count) {
   return fmt::format("{:.{}f} MiB", bytes / MiB, count >= 10 * MiB ? 0 : 2);
 }
 
+/// Text copied from a web page has no-break spaces, which no message could show.
+inline std::string with_plain_spaces(std::string text) {
+  constexpr std::string_view no_break = "\u00A0";
+  for (std::size_t at = 0; (at = text.find(no_break, at)) != std::string::npos;)
+    text.replace(at, no_break.size(), "  ");
+  return text;
+}
+
 struct Bytes {
   std::int64_t count = 0;
 
   /// GB means GiB, as it does on a card's box. A bare number is refused, since 4 and 4096 both mean 4 GiB to someone.
   static Bytes parse(const Json& json) {
-    std::string text = json.is_string() ? json.get<std::string>() : "";
+    std::string text = json.is_string() ? with_plain_spaces(json.get<std::string>()) : "";
     std::erase(text, ' ');
     double number = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <headroom/config/driver_line.hpp>
+#include <headroom/config/text_file.hpp>
 
-#include <filesystem>
-#include <fstream>
 #include <sstream>
 
 namespace headroom {
@@ -14,12 +13,15 @@ struct DriverFile {
   std::vector<std::string> errors{};  // one for each line that cannot be run, with its place
 };
 
+inline constexpr std::int64_t driver_file_limit = 16 * MiB;
+inline constexpr std::size_t driver_command_limit = 10'000;
+
 namespace detail {
 
 /// Up to a comment, and without the quotes and backslashes that a shell needs around flags such as -! and -$.
 inline std::vector<std::string> shell_words(const std::string& text) {
   std::vector<std::string> words;
-  std::istringstream stream(text);
+  std::istringstream stream(with_plain_spaces(text));
   for (std::string word; stream >> word && !word.starts_with('#');) {
     std::erase_if(word, [](char c) { return c == '\\' || c == '\'' || c == '"' || c == '`'; });
     if (!word.empty()) words.push_back(word);
@@ -61,6 +63,10 @@ inline DriverFile parse_driver_file(std::istream& stream, std::string_view name,
       std::ranges::copy(detail::shell_words(text), std::back_inserter(words));
     }
     if (words.empty()) continue;
+    if (file.lines.size() + file.errors.size() == driver_command_limit) {
+      throw InputError(fmt::format("{}:{}: the limit is {} commands; keep each only once, as `sort -u` does", name,
+                                   number, driver_command_limit));
+    }
     try {
       detail::drop_prefix(words);
       words.insert(words.end(), overrides.begin(), overrides.end());
@@ -74,9 +80,8 @@ inline DriverFile parse_driver_file(std::istream& stream, std::string_view name,
 }
 
 inline DriverFile read_driver_file(const std::filesystem::path& path, const std::vector<std::string>& overrides = {}) {
-  std::ifstream stream(path);
+  std::istringstream stream(read_text_file(path, driver_file_limit, "a file of commands"));
   DriverFile file = parse_driver_file(stream, path.string(), overrides);
-  if (!stream.eof()) throw InputError(path.string() + ": the file cannot be read");
   if (file.lines.empty() && file.errors.empty()) throw InputError(path.string() + ": the file holds no command");
   return file;
 }

@@ -23,6 +23,8 @@ struct Job {
                   device_where, log_folder)
 };
 
+inline constexpr std::size_t job_limit = 10'000;
+
 /// Reads entries in which no axis is left.
 class JobReader {
  public:
@@ -102,8 +104,14 @@ class JobReader {
       if (entries_.contains(key)) job.subject.settings[key] = without_secrets(value(key));
     }
 
+    const std::vector<Sample> samples = at("data", [&] { return schema("data").samples(job.data); });
+    if (samples.size() > job_limit) {
+      throw located({"data.samples", fmt::format("there are {}, and the limit is {}; list those to measure",
+                                                 samples.size(), job_limit)});
+    }
+    job.data.erase("samples");  // each job has its own, and a copy of the list in each would be quadratic
     std::vector<Job> jobs;
-    for (const Sample& sample : at("data", [&] { return schema("data").samples(job.data); })) {
+    for (const Sample& sample : samples) {
       use_sample(jobs.emplace_back(job), sample);
       if (const auto& check = schema("model").check_job) at("", [&] { check(jobs.back()); });
     }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <headroom/config/job.hpp>
+#include <headroom/config/toml_file.hpp>
 
-#include <fstream>
 #include <set>
 
 namespace headroom {
@@ -13,8 +13,8 @@ struct Plan {
   std::vector<Job> jobs{};
 };
 
-inline constexpr std::size_t job_limit = 10'000;
-inline constexpr std::int64_t experiment_file_limit = 1 * MiB;
+inline constexpr std::size_t case_limit = 100'000;
+inline constexpr std::int64_t plan_text_limit = 32 * MiB;
 
 namespace detail {
 
@@ -80,8 +80,8 @@ class Planner {
     }
     if (axis == entries.end()) {
       if (!described) described = reader.described();
-      std::ranges::move(reader.jobs(axes), std::back_inserter(jobs));
-      return refuse_past_limit(jobs.size());
+      for (Job& job : reader.jobs(axes)) add_job(std::move(job));
+      return;
     }
     const auto& [key, entry] = *axis;
     if (entry.value.empty()) throw entry.error(key, "expected at least one value, saw []");
@@ -94,6 +94,21 @@ class Planner {
     }
   }
 
+  void add_job(Job job) {
+    cases_ += job.sweep.contains("batch") ? job.sweep["batch"].size() : 1;
+    if (cases_ > case_limit) {
+      throw InputError(fmt::format("{}: the axes and batch sizes multiply to over {} cases", source_, case_limit));
+    }
+    text_bytes_ +=
+        std::ssize(job.subject.workload) + std::ssize(json_text(job.model)) + std::ssize(json_text(job.data));
+    if (text_bytes_ > plan_text_limit) {
+      throw InputError(
+          fmt::format("{}: the axes multiply its options to over {}", source_, Bytes{plan_text_limit}.text()));
+    }
+    jobs.push_back(std::move(job));
+    refuse_past_limit(jobs.size());
+  }
+
   void refuse_past_limit(std::size_t count) const {
     if (count > job_limit)
       throw InputError(fmt::format("{}: the axes multiply to over {} subjects", source_, job_limit));
@@ -101,24 +116,9 @@ class Planner {
 
   const Vocabulary& vocabulary_;
   std::string source_;
+  std::size_t cases_ = 0;
+  std::int64_t text_bytes_ = 0;
 };
-
-inline toml::table parse_toml(const std::filesystem::path& file) {
-  std::ifstream stream(file, std::ios::binary);
-  if (!stream || std::filesystem::is_directory(file)) {
-    throw InputError(fmt::format("{}: cannot read it: {}", file.string(), std::strerror(stream ? EISDIR : errno)));
-  }
-  std::string text(experiment_file_limit + 1, '\0');
-  text.resize(stream.read(text.data(), std::ssize(text)).gcount());
-  if (std::ssize(text) > experiment_file_limit)
-    throw InputError(file.string() + ": an experiment file is at most 1 MiB");
-  try {
-    return toml::parse(text);
-  } catch (const toml::parse_error& error) {
-    const auto& at = error.source().begin;
-    throw InputError(fmt::format("{}:{}:{}: {}", file.string(), at.line, at.column, error.description()));
-  }
-}
 
 }  // namespace detail
 

@@ -35,8 +35,9 @@ class OutputFolder {
     if (flock(lock_.descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
       throw InputError(fmt::format("{}: another run is writing to this folder", path_.string()));
     }
+    remove_half_written_files();
     if (resume && std::filesystem::exists(result_file())) return;
-    for (const char* name : {"result.json", "report.md", "report.html"}) {
+    for (const char* name : file_names) {
       if (!std::filesystem::exists(path_ / name)) continue;
       throw InputError(
           fmt::format("{} is already there; choose another --out, or finish an interrupted run with --resume",
@@ -47,7 +48,16 @@ class OutputFolder {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::filesystem::path result_file() const { return path_ / "result.json"; }
 
-  void save(const Result& result) const { save_result(result_file(), result); }
+  void save(const Result& result) const {
+    text_ = {};
+    save_progress(result);
+  }
+
+  /// For a result whose records have only been added to since it was last saved, but for its case `changed`.
+  void save_progress(const Result& result, const Case* changed = nullptr) const {
+    if (changed != nullptr) text_.forget(changed - result.cases.data());
+    write_atomically(result_file(), text_.of(result));
+  }
 
   void save_with_reports(const Result& result) const {
     save(result);
@@ -56,6 +66,16 @@ class OutputFolder {
   }
 
  private:
+  static constexpr std::array file_names{"result.json", "report.md", "report.html"};
+
+  /// What `write_atomically` leaves when it is killed.
+  void remove_half_written_files() const {
+    for (const std::filesystem::path& file : std::filesystem::directory_iterator(path_)) {
+      const bool ours = std::ranges::count(file_names, file.stem().stem().string()) > 0;
+      if (ours && file.extension() == ".tmp") std::filesystem::remove(file);
+    }
+  }
+
   static std::filesystem::path new_dated_folder() {
     const std::string stem = "results/" + utc_now("%Y-%m-%d_%H%M%S");
     std::string name = stem;
@@ -73,6 +93,7 @@ class OutputFolder {
 
   std::filesystem::path path_;
   Lock lock_;
+  mutable ResultText text_;
 };
 
 }  // namespace headroom

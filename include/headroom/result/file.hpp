@@ -124,21 +124,35 @@ inline void write_atomically(const std::filesystem::path& path, std::string_view
   }
 }
 
-/// The content of result.json, with a line for each case, so that two results can be diffed.
-inline std::string result_text(const Result& result) {
-  std::string text;
-  Result::fields(result, [&]<class Member>(const char* name, const Member& member) {
-    text += fmt::format("{}\n\"{}\": ", text.empty() ? "{" : ",", name);
-    if constexpr (detail::Vector<Member>) {
-      text += '[';
-      for (const auto& item : member) text += (&item == member.data() ? "\n  " : ",\n  ") + json_text(encode(item));
-      text += member.empty() ? "]" : "\n]";
-    } else {
-      text += json_text(encode(member));
-    }
-  });
-  return text += "\n}\n";
-}
+/// The content of result.json, with a line for each case, so that two results can be diffed. A run saves after every
+/// case, so each line is encoded once and kept: a record that changes afterwards must be named to `forget`.
+class ResultText {
+ public:
+  void forget(std::size_t case_index) { lines_["cases"].resize(std::min(case_index, lines_["cases"].size())); }
+
+  std::string of(const Result& result) {
+    std::string text;
+    Result::fields(result, [&]<class Member>(const char* name, const Member& member) {
+      text += fmt::format("{}\n\"{}\": ", text.empty() ? "{" : ",", name);
+      if constexpr (detail::Vector<Member>) {
+        std::vector<std::string>& lines = lines_[name];
+        while (lines.size() < member.size()) lines.push_back(json_text(encode(member[lines.size()])));
+        text += '[';
+        for (std::size_t i = 0; i < member.size(); ++i) text.append(i == 0 ? "\n  " : ",\n  ").append(lines[i]);
+        text += member.empty() ? "]" : "\n]";
+      } else {
+        text += json_text(encode(member));
+      }
+    });
+    text += "\n}\n";
+    return text;
+  }
+
+ private:
+  std::map<std::string, std::vector<std::string>> lines_;
+};
+
+inline std::string result_text(const Result& result) { return ResultText().of(result); }
 
 inline void save_result(const std::filesystem::path& file, const Result& result) {
   write_atomically(file, result_text(result));

@@ -60,6 +60,10 @@ class RecordReader {
   bool end_array() { return close(); }
 
   bool key(const std::string& name) {
+    constexpr std::size_t most = 2000;  // a table keeps its order, so finding a key is a search
+    if (levels_.back().slot.target && levels_.back().items == most) {
+      throw InputError(fmt::format("a table has more than {} keys", most));
+    }
     levels_.back().key = name;
     return true;
   }
