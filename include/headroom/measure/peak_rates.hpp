@@ -44,7 +44,7 @@ inline std::optional<double> peak_tflops(std::string_view card, const Arithmetic
   const double time =
       static_cast<double>(flops.float_lstm) / (bf16_autocast ? rates->tf32 : cudnn_rate) +
       static_cast<double>(flops.matrix + flops.unknown) / product_rate(arithmetic.tf32 == AllowTf32::everywhere) +
-      static_cast<double>(flops.cudnn) / cudnn_rate +
+      static_cast<double>(flops.cudnn) / cudnn_rate + static_cast<double>(flops.half) / rates->half +
       static_cast<double>(flops.vector) / (doubles ? rates->f64_vector : rates->f32);
   return static_cast<double>(flops.total()) / time;
 }

@@ -20,8 +20,9 @@ struct Flops {
   std::int64_t vector = 0;      // element-wise work, counted only where it is the bulk of a model
   std::int64_t unknown = 0;     // products of either kind
   std::int64_t float_lstm = 0;  // cuDNN's work that stays in float32 under bfloat16 autocast
+  std::int64_t half = 0;        // products whose factors are 16-bit in every precision
 
-  [[nodiscard]] std::int64_t total() const { return matrix + cudnn + vector + unknown + float_lstm; }
+  [[nodiscard]] std::int64_t total() const { return matrix + cudnn + vector + unknown + float_lstm + half; }
 };
 
 /// A module with a loss and an input maker. It is built in float32; the precision policy converts it and its inputs.

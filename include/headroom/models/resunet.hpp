@@ -3,11 +3,7 @@
 
 #include <headroom/models/inputs.hpp>
 #include <headroom/models/layers.hpp>
-#include <headroom/ops/add_prelu.hpp>
-#include <headroom/ops/instance_norm.hpp>
-#include <headroom/ops/periodic_conv.hpp>
-#include <headroom/ops/periodic_upsample.hpp>
-#include <headroom/ops/recompute.hpp>
+#include <headroom/ops/residual_block.hpp>
 
 namespace headroom::models::resunet {
 
@@ -48,8 +44,6 @@ class Conv : public Weights {
  public:
   Conv(std::int64_t in, std::int64_t out, std::int64_t kernel, c10::Device device)
       : Weights(default_init({out, in, kernel, kernel, kernel}, device)) {}
-
-  [[nodiscard]] Tensor pointwise(const Tensor& x) const { return at::conv3d(x, weight, bias); }
 };
 
 class PReLU : public Weights {
@@ -59,50 +53,36 @@ class PReLU : public Weights {
 
 class ConvNormAct : public Module {
  public:
-  ConvNormAct(std::int64_t in, std::int64_t out, std::int64_t kernel, std::int64_t stride, c10::Device device)
-      : conv_(add<Conv>(*this, "conv", in, out, kernel, device)),
-        act_(add<PReLU>(*this, "act", device)),
-        stride_(stride) {}
+  ConvNormAct(std::int64_t in, std::int64_t out, std::int64_t kernel, c10::Device device)
+      : conv_(add<Conv>(*this, "conv", in, out, kernel, device)), act_(add<PReLU>(*this, "act", device)) {}
 
-  [[nodiscard]] Tensor forward(const Tensor& x) const {
-    return ops::instance_norm(ops::periodic_conv(x, *conv_, stride_), act_->weight);
-  }
+  [[nodiscard]] ops::ConvAct weights() const { return {*conv_, act_->weight}; }
   [[nodiscard]] std::int64_t flops(std::int64_t output_voxels) const { return conv_->flops(output_voxels); }
 
  private:
   std::shared_ptr<Conv> conv_;
   std::shared_ptr<PReLU> act_;
-  std::int64_t stride_;
 };
 
 class Residual : public Module {
  public:
   Residual(std::int64_t in, std::int64_t out, const Options& options, c10::Device device)
-      : first_(add<ConvNormAct>(*this, "first", in, out, options.kernel, 1, device)),
+      : first_(add<ConvNormAct>(*this, "first", in, out, options.kernel, device)),
         second_(add<Conv>(*this, "second", out, out, options.kernel, device)),
         shortcut_(in == out ? nullptr : add<Conv>(*this, "shortcut", in, out, 1, device)),
         act_(add<PReLU>(*this, "act", device)),
         recompute_(options.recompute) {}
 
-  [[nodiscard]] Tensor forward(const Tensor& x) const {
-    const auto branch = [first = first_, second = second_](const Tensor& input) {
-      Tensor y = ops::periodic_conv(first->forward(input), *second, 1);
-      return ops::instance_norm(std::move(y));
-    };
-    const Tensor y = recompute_ ? ops::recompute(branch, x, branch_parameters()) : branch(x);
-    return ops::add_prelu(y, shortcut_ ? shortcut_->pointwise(x) : x, act_->weight);
+  /// The input is `parts`, joined along their channels.
+  [[nodiscard]] Tensor forward(at::TensorList parts) const {
+    const ops::Affine shortcut = shortcut_ ? ops::Affine(*shortcut_) : ops::Affine();
+    return ops::residual_block(parts, {first_->weights(), {*second_, act_->weight}, shortcut}, recompute_);
   }
   [[nodiscard]] std::int64_t flops(std::int64_t voxels) const {
     return first_->flops(voxels) + second_->flops(voxels) + (shortcut_ ? shortcut_->flops(voxels) : 0);
   }
 
  private:
-  [[nodiscard]] std::vector<Tensor> branch_parameters() const {
-    std::vector<Tensor> used = first_->parameters();
-    used.insert(used.end(), {second_->weight, second_->bias});
-    return used;
-  }
-
   std::shared_ptr<ConvNormAct> first_;
   std::shared_ptr<Conv> second_, shortcut_;
   std::shared_ptr<PReLU> act_;
@@ -113,6 +93,12 @@ class Stage : public List<Residual> {
  public:
   Stage(std::int64_t in, std::int64_t out, std::int64_t blocks, const Options& options, c10::Device device) {
     for (std::int64_t i = 0; i < blocks; ++i) append(i == 0 ? in : out, out, options, device);
+  }
+
+  [[nodiscard]] Tensor forward(at::TensorList parts) const {
+    Tensor x = (*this)[0].forward(parts);
+    for (std::size_t i = 1; i < size(); ++i) x = (*this)[i].forward(x);
+    return x;
   }
 };
 
@@ -128,13 +114,13 @@ class ResUNet : public Network {
     shrink_ = add<List<ConvNormAct>>(*this, "shrink");
     for (std::int64_t width = options.channels; width < widest; width *= 2) {
       encode_->append(width, width, options.blocks, options, device);
-      shrink_->append(width, 2 * width, 3, 2, device);
+      shrink_->append(width, 2 * width, 3, device);
     }
     middle_ = add<Stage>(*this, "middle", widest, widest, 2 * options.blocks, options, device);
     grow_ = add<List<ConvNormAct>>(*this, "grow");
     decode_ = add<List<Stage>>(*this, "decode");
     for (std::int64_t width = widest / 2; width >= options.channels; width /= 2) {
-      grow_->append(2 * width, width, 3, 1, device);
+      grow_->append(2 * width, width, 3, device);
       decode_->append(2 * width, width, options.blocks, options, device);
     }
     head_ = add<Conv>(*this, "head", options.channels, 1, 1, device);
@@ -161,13 +147,16 @@ class ResUNet : public Network {
       return c10::multiply_integers(coarser(grid_of(batch[0]), static_cast<std::int64_t>(level)));
     };
     const std::size_t depth = encode_->size();
-    std::int64_t sum = stem_->flops(voxels(0)) + middle_->flops(voxels(depth)) + head_->flops(voxels(0));
+    std::int64_t blocks = stem_->flops(voxels(0)) + middle_->flops(voxels(depth)), others = head_->flops(voxels(0));
     for (std::size_t level = 0; level < depth; ++level) {
       const std::size_t up = depth - 1 - level;
-      sum += (*encode_)[level].flops(voxels(level)) + (*shrink_)[level].flops(voxels(level + 1)) +
-             (*grow_)[up].flops(voxels(level)) + (*decode_)[up].flops(voxels(level));
+      blocks += (*encode_)[level].flops(voxels(level)) + (*decode_)[up].flops(voxels(level));
+      others += (*shrink_)[level].flops(voxels(level + 1)) + (*grow_)[up].flops(voxels(level));
     }
-    return Flops{.cudnn = sum};
+    Flops flops;
+    (ops::convolves_in_half(batch[0], options_.kernel) ? flops.half : flops.cudnn) += blocks;
+    (ops::convolves_in_half(batch[0], 3) ? flops.half : flops.cudnn) += others;
+    return flops;
   }
 
  private:
@@ -187,16 +176,16 @@ class ResUNet : public Network {
     std::vector<Tensor> kept;
     for (std::size_t level = 0; level < encode_->size(); ++level) {
       kept.push_back((*encode_)[level].forward(x));
-      x = (*shrink_)[level].forward(kept.back());
+      x = ops::conv_norm_act(kept.back(), (*shrink_)[level].weights(), 2);
     }
     x = middle_->forward(x);
     for (std::size_t up = 0; up < grow_->size(); ++up) {
-      Tensor joined = (*grow_)[up].forward(ops::periodic_upsample(x, grid_of(kept.back())));
-      joined = at::cat({joined, kept.back()}, 1);
+      std::vector<Tensor> joined{ops::upsample_conv_norm_act(x, grid_of(kept.back()), (*grow_)[up].weights())};
+      joined = ops::join({joined[0], kept.back()});
       kept.pop_back();
       x = (*decode_)[up].forward(joined);
     }
-    x = head_->pointwise(x);
+    x = ops::pointwise_conv(x, *head_);
     const Tensor shares = x / (charge(x) + 1e-8);
     return shares * charge(density);
   }

@@ -1,0 +1,121 @@
+// How the convolutions see a volume. They name its axes column, row and plane, in whichever order wastes least, and
+// work on slabs: part of one plane with its halo, gathered into shared memory with wrapped indices.
+#pragma once
+
+#include <headroom/kernels/resunet/launchers.hpp>
+#include <headroom/kernels/warpgroup.cuh>
+
+#include <limits>
+
+namespace headroom::kernels::resunet {
+
+inline constexpr int conv_threads = 256;  // two warpgroups
+inline constexpr int tile_columns = 16;
+inline constexpr int slab_channels = 32;
+inline constexpr int slab_buffers = 3;  // being read, landed, and being filled: so no product waits at a barrier
+inline constexpr int hopper_shared_bytes = 227 * 1024;
+
+struct Axes {
+  int column, row, plane;
+};
+
+/// The first is kept in a tie, as its columns are contiguous.
+inline constexpr std::array<Axes, 6> axis_orders{{{2, 1, 0}, {2, 0, 1}, {1, 2, 0}, {0, 2, 1}, {1, 0, 2}, {0, 1, 2}}};
+
+inline Axes along(const Axes& order, const Grid& values) {
+  return {values[order.column], values[order.row], values[order.plane]};
+}
+
+inline Axes tap_strides(const Axes& order, int kernel) { return along(order, {kernel * kernel, kernel, 1}); }
+
+/// The output of a convolution with stride 2 is addressed on the input's grid, where it has the even positions.
+struct Volume {
+  Index item_stride, column_stride, row_stride, plane_stride;
+  int channels;
+  int spread;  // 1 if it has only the even positions
+
+  Volume(const Convolution& problem, const Axes& order, int used_channels, int stride)
+      : channels(round_up(used_channels, channel_group)), spread(stride - 1) {
+    std::array<Index, 3> strides{};
+    item_stride = channels;
+    for (int axis = 2; axis >= 0; --axis) {
+      strides[axis] = item_stride;
+      item_stride *= ceil_div(problem.grid[axis], stride);
+    }
+    column_stride = strides[order.column];
+    row_stride = strides[order.row];
+    plane_stride = strides[order.plane];
+  }
+
+  [[nodiscard]] __device__ Index offset(int item, int column, int plane) const {
+    return item * item_stride + (column >> spread) * column_stride + (plane >> spread) * plane_stride;
+  }
+};
+
+/// Tiles and steps are counted in 32 bits, as a division in 64 would be a call, across which no product can run.
+inline int counted(Index count) {
+  if (count < std::numeric_limits<int>::max() / 2) return static_cast<int>(count);
+  throw std::runtime_error("the tuned convolution has too many tiles for 32-bit indexing");
+}
+
+/// The bytes from one group of 8 channels to the next within a row, padded so that copies meet no bank twice.
+constexpr int group_bytes(int columns) { return 16 * (round_up(columns - 2, 4) + 2); }
+
+__device__ __forceinline__ int wrapped(int index, int extent) {
+#pragma unroll 1
+  while (index < 0) index += extent;
+#pragma unroll 1
+  while (index >= extent) index -= extent;
+  return index;
+}
+
+struct Corner {
+  int item, column, row, plane, channel;
+};
+
+/// Starts to copy `rows` x `Columns` voxels of 32 channels, with zeros for what the volume lacks. `to` is where the
+/// first voxel's channel group `threadIdx.x % 4` goes.
+template <int Columns>
+__device__ __forceinline__ void copy_slab(unsigned to, int row_bytes, const void* data, const Volume& volume,
+                                          const Axes& extent, const Corner& corner, int rows, bool wraps) {
+  constexpr int row_threads = 4 * Columns, rows_at_once = conv_threads / row_threads;
+  const int first = threadIdx.x / row_threads, across = threadIdx.x % row_threads / 4;
+  if (first >= rows_at_once) return;
+  const int channel = corner.channel + threadIdx.x % 4 * channel_group;
+  int column = corner.column + across, row = corner.row + first, plane = corner.plane;
+  if (wraps) {
+    column = wrapped(column, extent.column);
+    row = wrapped(row, extent.row);
+    plane = wrapped(plane, extent.plane);
+  }
+  const auto has = [&](unsigned index, unsigned limit) { return index < limit && (index & volume.spread) == 0; };
+  const int live_rows =
+      channel < volume.channels && has(column, extent.column) && has(plane, extent.plane) ? extent.row : 0;
+  const int period = wraps ? extent.row : 0;
+  const int advance = wraps && extent.row < rows_at_once ? wrapped(rows_at_once, extent.row) : rows_at_once;
+  const F16* from = static_cast<const F16*>(data) + volume.offset(corner.item, column, plane) + channel;
+  to += first * row_bytes + across * 16;
+#pragma unroll 2
+  for (int done = first; done < rows; done += rows_at_once, to += rows_at_once * row_bytes) {
+    copy_async(to, from + (row >> volume.spread) * volume.row_stride, has(row, live_rows));
+    row += advance;
+    if (row >= period) row -= period;
+  }
+}
+
+/// Use: with_conv_types(on, problem, [&]<class T, int Kernel, bool Hopper>() { ... });
+template <class Visitor>
+void with_conv_types(const Launch& on, const Convolution& problem, Visitor visit) {
+  const auto with_kernel = [&]<class T, bool Hopper>() {
+    if (problem.kernel == 1) return visit.template operator()<T, 1, Hopper>();
+    if (problem.kernel == 3) return visit.template operator()<T, 3, Hopper>();
+    if (problem.kernel == 5) return visit.template operator()<T, 5, Hopper>();
+    visit.template operator()<T, widest_kernel, Hopper>();
+  };
+  const auto with_card = [&]<class T>() {
+    on.hopper ? with_kernel.template operator()<T, true>() : with_kernel.template operator()<T, false>();
+  };
+  problem.type == Type::bf16 ? with_card.template operator()<Bf16>() : with_card.template operator()<F16>();
+}
+
+}  // namespace headroom::kernels::resunet

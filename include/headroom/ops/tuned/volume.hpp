@@ -1,0 +1,67 @@
+// Tensors as the ResUNet kernels take them: [items, x, y, z, channels], the channels padded by zeros to whole groups.
+// Between ops they travel as views with PyTorch's shape, so packing them again costs nothing.
+#pragma once
+
+#include <headroom/kernels/resunet/launchers.hpp>
+#include <headroom/ops/tuned/support.hpp>
+
+namespace headroom::ops::volume {
+
+using at::Tensor;
+using kernels::resunet::Grid;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+inline Grid to_grid(at::IntArrayRef sides) {
+  return {c10::checked_convert<int>(sides[0], "a side"), c10::checked_convert<int>(sides[1], "a side"),
+          c10::checked_convert<int>(sides[2], "a side")};
+}
+inline Grid grid_of(const Tensor& volume) { return to_grid(volume.sizes().slice(1)); }
+inline int channels_of(const Tensor& volume) { return static_cast<int>(volume.size(4)); }
+
+inline Tensor empty(std::int64_t items, const Grid& grid, std::int64_t channels, const at::TensorOptions& options) {
+  return at::empty({items, grid[0], grid[1], grid[2], kernels::round_up(channels, kernels::resunet::channel_group)},
+                   options);
+}
+
+/// x: [items, channels, x, y, z]
+inline Tensor packed(const Tensor& x, c10::ScalarType type) {
+  Tensor last = x.permute({0, 2, 3, 4, 1});
+  const bool whole = x.size(1) % kernels::resunet::channel_group == 0;
+  const bool aligned = reinterpret_cast<std::uintptr_t>(x.const_data_ptr()) % 16 == 0;
+  if (whole && aligned && last.is_contiguous() && x.scalar_type() == type) return last;
+  Tensor volume = empty(x.size(0), grid_of(last), x.size(1), x.options().dtype(type));
+  if (!whole) volume.zero_();
+  volume.narrow(4, 0, x.size(1)).copy_(last);
+  return volume;
+}
+
+inline Tensor unpacked(const Tensor& volume, std::int64_t channels) {
+  return volume.narrow(4, 0, channels).permute({0, 4, 1, 2, 3});
+}
+
+inline Tensor peak_of(const Tensor& floats) {
+  Tensor peak = at::zeros({1}, floats.options());
+  kernels::resunet::find_peak(here(), address<float>(floats), floats.numel(), address<float>(peak));
+  return peak;
+}
+
+/// A volume as a convolution reads it: itself, or for float32 a scaled copy in float16.
+struct Operand {
+  Tensor data{}, peak{};
+
+  Operand() = default;
+  explicit Operand(const Tensor& volume) : data(volume) {
+    if (volume.scalar_type() != at::kFloat) return;
+    peak = peak_of(volume);
+    data = at::empty_like(volume, at::kHalf);
+    kernels::resunet::to_scaled_half(here(), address<float>(volume), volume.numel(), address<float>(peak),
+                                     address(data));
+  }
+
+  /// That of the volume which it stands for.
+  [[nodiscard]] at::TensorOptions options() const { return peak.defined() ? peak.options() : data.options(); }
+  [[nodiscard]] kernels::resunet::Operand raw() const { return {address(data), address<float>(peak)}; }
+};
+
+}  // namespace headroom::ops::volume

@@ -1,0 +1,108 @@
+// The three passes of a convolution over volumes.
+#pragma once
+
+#include <headroom/ops/tuned/volume.hpp>
+
+namespace headroom::ops::volume {
+
+struct Geometry {
+  int stride = 1;
+  bool periodic = true;  // or else padded with zeros, by half the kernel
+};
+
+/// Whether our kernels convolve `x` with an odd, cubic kernel of this size. They have no IEEE float32 products.
+inline bool convolves(const Tensor& x, std::int64_t kernel) {
+  return fuses(x) && x.numel() > 0 && kernel <= kernels::resunet::widest_kernel &&
+         (product_type(x) != at::kFloat || allows_tf32(at::Float32Op::CONV));
+}
+
+/// What a convolution does on the way out. Each may be undefined.
+struct Extras {
+  Tensor onto{};     // is added to, and returned
+  Tensor bias{};     // [outputs]
+  Tensor moments{};  // [items, padded outputs, 2] in float64, gains the sums of the values and of their squares
+};
+
+class Filter {
+ public:
+  /// weight: [outputs, inputs, k, k, k]. `type` is that of the volumes.
+  Filter(const Tensor& weight, c10::ScalarType type, Geometry geometry = {})
+      : weight_(weight.contiguous()), type_(type), geometry_(geometry) {
+    if (type != at::kFloat) return;
+    peak_ = peak_of(weight_);
+    note(
+        "Tuned convolutions round float32 to TF32's 11 bits, and multiply that as scaled float16. MFU is against the "
+        "float16 peak.");
+  }
+
+  [[nodiscard]] std::int64_t outputs() const { return weight_.size(0); }
+  [[nodiscard]] std::int64_t inputs() const { return weight_.size(1); }
+
+  /// The part that reads these input channels.
+  [[nodiscard]] Filter over(std::int64_t first, std::int64_t count) const {
+    Filter part = *this;
+    part.weight_ = weight_.narrow(1, first, count);
+    return part;
+  }
+
+  [[nodiscard]] Tensor apply(const Operand& x, const Extras& extras = {}) const {
+    Grid grid = grid_of(x.data);
+    for (int& side : grid) side = kernels::ceil_div(side, geometry_.stride);
+    Tensor y = extras.onto.defined() ? extras.onto : empty(x.data.size(0), grid, outputs(), x.options());
+    const Tensor bias = extras.bias.defined() ? extras.bias.to(at::kFloat).contiguous() : Tensor();
+    kernels::resunet::convolve(
+        here(), problem(x.data), x.raw(), raw(weight_),
+        {address(y), address(extras.onto), address<float>(bias), address<double>(extras.moments)}, scratch());
+    return y;
+  }
+
+  /// `grid` is the input's. The gradient is added to `onto`, if that is defined.
+  [[nodiscard]] Tensor input_gradient(const Operand& dy, const Grid& grid, const Tensor& onto = {}) const {
+    Tensor dx = onto.defined() ? onto : empty(dy.data.size(0), grid, inputs(), dy.options());
+    kernels::resunet::input_gradient(here(), problem(dx), dy.raw(), raw(weight_),
+                                     {address(dx), address(onto), nullptr, nullptr}, scratch());
+    return dx;
+  }
+
+  [[nodiscard]] Tensor empty_gradient() const { return at::empty(weight_.sizes(), weight_.options()); }
+
+  /// Fills `gradient`, which may be a range of a larger one's input channels.
+  void write_gradient(const Operand& dy, const Operand& x, const Tensor& gradient) const {
+    kernels::resunet::filter_gradient(here(), problem(x.data), dy.raw(), x.raw(), raw(gradient), scratch());
+  }
+
+  [[nodiscard]] Tensor gradient(const Operand& dy, const Operand& x) const {
+    Tensor whole = empty_gradient();
+    write_gradient(dy, x, whole);
+    return whole;
+  }
+
+ private:
+  [[nodiscard]] kernels::resunet::Convolution problem(const Tensor& input) const {
+    return {.items = input.size(0),
+            .grid = grid_of(input),
+            .inputs = static_cast<int>(inputs()),
+            .outputs = static_cast<int>(outputs()),
+            .kernel = static_cast<int>(weight_.size(2)),
+            .stride = geometry_.stride,
+            .periodic = geometry_.periodic,
+            .type = kernel_type(type_)};
+  }
+
+  [[nodiscard]] kernels::resunet::Filter raw(const Tensor& weight) const {
+    return {address(weight), kernel_type(weight), weight.stride(0), address<float>(peak_)};
+  }
+
+  /// The allocator hands memory on in stream order, so it may be freed once its kernels are queued.
+  [[nodiscard]] kernels::resunet::Scratch scratch() const {
+    return [options = weight_.options().dtype(at::kByte), held = variable_list()](std::int64_t bytes) mutable {
+      return held.emplace_back(at::empty({bytes}, options)).data_ptr();
+    };
+  }
+
+  Tensor weight_, peak_;
+  c10::ScalarType type_;
+  Geometry geometry_;
+};
+
+}  // namespace headroom::ops::volume
