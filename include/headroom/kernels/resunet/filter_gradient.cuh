@@ -9,19 +9,26 @@
 
 namespace headroom::kernels::resunet {
 
-template <int Kernel>
-struct GradientTile {
-  static constexpr int groups = Kernel <= 3 ? 4 : Kernel == 5 ? 2 : 1;  // of input channels, for each warpgroup
-  static constexpr int inputs = 2 * groups * channel_group;
-  static constexpr int sums = 4 * Kernel * groups;  // for each thread and column of the filter
-  static constexpr int block_sums = conv_threads * Kernel * sums;
+inline constexpr int step_columns = 16, gradient_slots = 3;
 
-  // A buffer is [input for each warpgroup][gradient], and each part is [row][group][column].
-  static constexpr int columns = tile_columns + Kernel - 1;
+template <int Kernel, bool Hopper>
+struct GradientTile {
+  // One more warpgroup gathers. Only on Hopper can it give up registers to a second that multiplies.
+  static constexpr int warpgroups = Hopper ? 2 : 1, threads = warpgroups * warpgroup_threads;
+  static constexpr int groups = Kernel <= 3 ? 4 : Kernel == 5 ? 2 : 1;  // of input channels, for each warpgroup
+  static constexpr int inputs = warpgroups * groups * channel_group;
+  static constexpr int sums = 4 * Kernel * groups;  // for each thread and column of the filter
+  static constexpr int quads = Kernel * sums / 4;
+
+  // A slot is [input for each warpgroup][gradient], and each part is [row][group][column].
+  static constexpr int columns = step_columns + Kernel - 1;
   static constexpr int input_group = group_bytes(columns), input_row = groups * input_group;
-  static constexpr int gradient_group = group_bytes(tile_columns), gradient_row = 8 * gradient_group;
+  static constexpr int gradient_group = group_bytes(step_columns), gradient_row = 8 * gradient_group;
   static constexpr int input_bytes(int rows) { return round_up((rows + Kernel - 1) * input_row, 128) + 64; }
-  static constexpr int bytes(int rows) { return 2 * input_bytes(rows) + rows * gradient_row; }
+  static constexpr int bytes(int rows) { return warpgroups * input_bytes(rows) + rows * gradient_row; }
+  static constexpr bool fits(int rows) {
+    return gradient_slots * bytes(rows) + 1024 <= (Hopper ? 227 * 1024 : portable_shared_bytes);
+  }
 };
 
 /// The part of the filter that a block sums. With up to 32 output channels, it is two planes.
@@ -46,104 +53,54 @@ struct GradientArguments {
 };
 
 template <class T, int Kernel, bool Hopper>
-__global__ void __launch_bounds__(conv_threads, 1) filter_gradient_kernel(const __grid_constant__ GradientArguments p) {
-  if constexpr (!Hopper || compiling_for_hopper) {
-    using Tile = GradientTile<Kernel>;
-    using Product = Warpgroup<T, Hopper>;
-    extern __shared__ uint4 shared[];
-    const unsigned buffers = shared_address(shared);
-    const int warpgroup = __shfl_sync(all_lanes, threadIdx.x / 128, 0);
-    const int input_bytes = Tile::input_bytes(p.rows), buffer_bytes = Tile::bytes(p.rows);
-    const FilterPart part = p.part_of(blockIdx.x % p.parts, Tile::inputs);
-    const int share = blockIdx.x / p.parts, each = p.steps / p.shares, extra = p.steps % p.shares;
-    const int steps = each + (share < extra);
+class GradientBlock {
+  using Tile = GradientTile<Kernel, Hopper>;
+  using Product = Warpgroup<T, Hopper>;
 
-    int unfetched = steps, fetched_buffer = 0;
-    Corner next;
-    {
-      const int first = share * each + min(share, extra), in_plane = first / p.tiles.plane;
-      const int in_row = in_plane / p.tiles.column;
-      next = {in_row / p.tiles.row, in_plane % p.tiles.column * tile_columns, in_row % p.tiles.row * p.rows,
-              first % p.tiles.plane * p.plane_step, 0};
-    }
-    const auto fetch = [&] {
-      if (unfetched-- <= 0) return;
-      constexpr int halo = Kernel / 2;
-      const unsigned buffer = buffers + fetched_buffer * buffer_bytes;
-#pragma unroll 1
-      for (int first = 0; first < 2 * Tile::groups; first += 4) {
-        const int group = first + threadIdx.x % 4;
-        if (group >= 2 * Tile::groups) break;
-        copy_slab<Tile::columns>(buffer + group / Tile::groups * input_bytes + group % Tile::groups * Tile::input_group,
-                                 Tile::input_row, p.input.data, p.from, p.extent,
-                                 {next.item, next.column - halo, next.row - halo, next.plane + part.plane - halo,
-                                  part.input + first * channel_group},
-                                 p.rows + Kernel - 1, p.periodic);
-      }
-#pragma unroll 1
-      for (int half = 0; half < 2; ++half) {
-        int plane = next.plane - (p.paired ? half : 0);
-        if (plane < 0 && p.periodic) plane += p.extent.plane;
-        copy_slab<tile_columns>(buffer + 2 * input_bytes + (4 * half + threadIdx.x % 4) * Tile::gradient_group,
-                                Tile::gradient_row, p.gradient.data, p.to, p.extent,
-                                {next.item, next.column, next.row, plane, p.paired ? 0 : part.output + 32 * half},
-                                p.rows, false);
-      }
-      if (++fetched_buffer == slab_buffers) fetched_buffer = 0;
-      if ((next.plane += p.plane_step) < p.tiles.plane * p.plane_step) return;
+ public:
+  __device__ GradientBlock(const GradientArguments& arguments, Ring<gradient_slots>::Barriers& barriers,
+                           unsigned memory)
+      : p_(arguments), ring_(barriers), memory_(memory), part_(p_.part_of(blockIdx.x % p_.parts, Tile::inputs)) {
+    if (threadIdx.x == 0) barriers.prepare(warpgroup_threads, 4 * busy_warpgroups());
+    __syncthreads();
+  }
+
+  /// Those that have any input channel.
+  [[nodiscard]] __device__ int busy_warpgroups() const {
+    return min(Tile::warpgroups, ceil_div(p_.inputs - part_.input, Tile::groups * channel_group));
+  }
+
+  __device__ __forceinline__ void gather() {
+    const int first = first_step(0), in_plane = first / p_.tiles.plane, in_row = in_plane / p_.tiles.column;
+    Corner next{in_row / p_.tiles.row, in_plane % p_.tiles.column * step_columns, in_row % p_.tiles.row * p_.rows,
+                first % p_.tiles.plane * p_.plane_step, 0};
+    for (int steps = first_step(1) - first; steps > 0; --steps) {
+      gather_step(next, memory_ + ring_.await_empty() * Tile::bytes(p_.rows));
+      ring_.fill_by_copies();
+      if ((next.plane += p_.plane_step) < p_.tiles.plane * p_.plane_step) continue;
       next.plane = 0;
-      if ((next.column += tile_columns) < p.extent.column) return;
+      if ((next.column += step_columns) < p_.extent.column) continue;
       next.column = 0;
-      if ((next.row += p.rows) < p.extent.row) return;
+      if ((next.row += p_.rows) < p_.extent.row) continue;
       next.row = 0;
       ++next.item;
-    };
-    fetch();
-    Product::await_block_copies();
-    fetch();
+    }
+    commit_copies();
+    await_copies();
+  }
 
-    const int lane = threadIdx.x % 32, warp = threadIdx.x % 128 / 32;
-    const unsigned gradient_line =
-        2 * input_bytes + (2 * warp + lane / 8 % 2) * Tile::gradient_group + (lane / 16 * 8 + lane % 8) * 16;
-    const int fetch_row = warpgroup * (p.rows / 6 * 2);  // by turns, so that the other keeps multiplying
+  __device__ __forceinline__ void multiply(int warpgroup) {
     // Tensor cores round their sums towards zero, so a long run would shrink them.
     constexpr int steps_per_run = 128;
-    int buffer = 0;
+    const int steps = first_step(1) - first_step(0);
     for (int done = 0; done < steps; done += steps_per_run) {
       float sum[Kernel][Tile::sums]{};
-#pragma unroll
-      for (auto& column : sum) Product::pin(column);
-      unsigned gradient[2][4];
-      for (int step = min(steps - done, steps_per_run); step > 0; --step) {
-        const unsigned start = buffers + buffer * buffer_bytes;
-        const auto multiply_row = [&](int row, unsigned (&left)[4]) {
-          load_matrices<true>(left, start + gradient_line + row * Tile::gradient_row);
-          Product::begin();
-#pragma unroll
-          for (int column = 0; column < Kernel; ++column) {
-            const unsigned shifted = start + warpgroup * input_bytes + row * Tile::input_row + 16 * column;
-            Product::multiply(sum[column], left, SharedFactor<8 * 16, Tile::input_group, true>{shifted});
-          }
-          Product::commit();
-          Product::template await<1>();
-        };
-#pragma unroll 1
-        for (int row = 0; row < p.rows; row += 2) {
-          multiply_row(row, gradient[0]);
-          if (row == 0) Product::await_block_copies();
-          if (row == fetch_row) fetch();
-          multiply_row(row + 1, gradient[1]);
-        }
-        if (++buffer == slab_buffers) buffer = 0;
-      }
-      Product::template await<0>();
-
-      float4* partial = p.partial + Index{blockIdx.x} * (Tile::block_sums / 4) + threadIdx.x;
+      multiply_run(sum, warpgroup, min(steps - done, steps_per_run));
+      float4* partial = p_.partial + Index{blockIdx.x} * Tile::quads * Tile::threads + threadIdx.x;
 #pragma unroll
       for (auto& column : sum) {
-        Product::pin(column);
 #pragma unroll
-        for (int i = 0; i < Tile::sums; i += 4, partial += conv_threads) {
+        for (int i = 0; i < Tile::sums; i += 4, partial += Tile::threads) {
           const float4 before = done > 0 ? *partial : float4{};
           *partial = {before.x + column[i], before.y + column[i + 1], before.z + column[i + 2],
                       before.w + column[i + 3]};
@@ -151,28 +108,117 @@ __global__ void __launch_bounds__(conv_threads, 1) filter_gradient_kernel(const 
       }
     }
   }
+
+ private:
+  /// Of the share that is `later` than this block's.
+  [[nodiscard]] __device__ int first_step(int later) const {
+    const int share = blockIdx.x / p_.parts + later;
+    return share * (p_.steps / p_.shares) + min(share, p_.steps % p_.shares);
+  }
+
+  __device__ __forceinline__ void gather_step(const Corner& at, unsigned slot) const {
+    constexpr int halo = Kernel / 2;
+    const int input_bytes = Tile::input_bytes(p_.rows);
+#pragma unroll 1
+    for (int first = 0; first + threadIdx.x % 4 < busy_warpgroups() * Tile::groups; first += 4) {
+      const int group = first + threadIdx.x % 4;
+      copy_slab<Tile::columns, 4>(slot + group / Tile::groups * input_bytes + group % Tile::groups * Tile::input_group,
+                                  Tile::input_row, p_.input.data, p_.from, p_.extent,
+                                  {at.item, at.column - halo, at.row - halo, at.plane + part_.plane - halo,
+                                   part_.input + first * channel_group},
+                                  p_.rows + Kernel - 1, p_.periodic);
+    }
+#pragma unroll 1
+    for (int half = 0; half < 2; ++half) {
+      int plane = at.plane - (p_.paired ? half : 0);
+      if (plane < 0 && p_.periodic) plane += p_.extent.plane;
+      copy_slab<step_columns, 4>(
+          slot + Tile::warpgroups * input_bytes + (4 * half + threadIdx.x % 4) * Tile::gradient_group,
+          Tile::gradient_row, p_.gradient.data, p_.to, p_.extent,
+          {at.item, at.column, at.row, plane, p_.paired ? 0 : part_.output + 32 * half}, p_.rows, false);
+    }
+  }
+
+  __device__ __forceinline__ void multiply_run(float (&sum)[Kernel][Tile::sums], int warpgroup, int steps) {
+#pragma unroll
+    for (auto& column : sum) Product::pin(column);
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32 % 4, input_bytes = Tile::input_bytes(p_.rows);
+    const unsigned gradient_line = Tile::warpgroups * input_bytes + (2 * warp + lane / 8 % 2) * Tile::gradient_group +
+                                   (lane / 16 * 8 + lane % 8) * 16;
+    const int skip = p_.to.spread;  // with stride 2, the gradient's odd rows are zeros
+    unsigned gradient[2][4];
+    for (; steps > 0; --steps) {
+      const int slot = ring_.await_full();
+      Product::see_copies();
+      unsigned left_row = memory_ + slot * Tile::bytes(p_.rows) + gradient_line;
+      unsigned right_row = memory_ + slot * Tile::bytes(p_.rows) + warpgroup * input_bytes;
+      const auto multiply_row = [&](unsigned(&left)[4]) {
+        load_matrices<true>(left, left_row);
+        Product::begin();
+#pragma unroll
+        for (int column = 0; column < Kernel; ++column) {
+          Product::multiply_transposed(sum[column], left, SharedFactor<8 * 16, Tile::input_group>{right_row + 16 * column});
+        }
+        Product::await_previous();
+if constexpr (Kernel == 5) Product::await_all();  // its sums leave no registers for a second left factor
+        left_row += Tile::gradient_row << skip;
+        right_row += Tile::input_row << skip;
+      };
+#pragma unroll 1
+      for (int rows = p_.rows >> skip; rows > 0; rows -= 2) {
+        multiply_row(gradient[0]);
+        multiply_row(gradient[1]);
+      }
+      Product::await_all();
+      ring_.release(slot);
+    }
+#pragma unroll
+    for (auto& column : sum) Product::pin(column);
+  }
+
+  const GradientArguments& p_;
+  Ring<gradient_slots> ring_;
+  unsigned memory_;
+  FilterPart part_;
+};
+
+template <class T, int Kernel, bool Hopper>
+__global__ void __launch_bounds__(GradientTile<Kernel, Hopper>::threads + warpgroup_threads, 1)
+    filter_gradient_kernel(const __grid_constant__ GradientArguments arguments) {
+  if constexpr (!Hopper || compiling_for_hopper) {
+    extern __shared__ __align__(128) uint4 conv_memory[];
+    __shared__ Ring<gradient_slots>::Barriers barriers;
+    GradientBlock<T, Kernel, Hopper> block(arguments, barriers, shared_address(conv_memory));
+    const int warpgroup = __shfl_sync(all_lanes, threadIdx.x / warpgroup_threads, 0);
+    if (warpgroup == GradientTile<Kernel, Hopper>::warpgroups) {
+      if constexpr (Hopper) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+      block.gather();
+    } else {
+      if constexpr (Hopper) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+      if (warpgroup < block.busy_warpgroups()) block.multiply(warpgroup);
+    }
+  }
 }
 
-template <int Kernel, class Stored>
-__global__ void __launch_bounds__(conv_threads) add_shares_kernel(const __grid_constant__ GradientArguments p) {
-  using Tile = GradientTile<Kernel>;
-  constexpr int blocks_per_part = Tile::block_sums / 4 / conv_threads;
+template <class Tile, int Kernel, class Stored>
+__global__ void __launch_bounds__(Tile::threads) add_shares_kernel(const __grid_constant__ GradientArguments p) {
+  const FilterPart part = p.part_of(blockIdx.x / Tile::quads, Tile::inputs);
+  const int index = blockIdx.x % Tile::quads, group = index % Tile::groups;
+  const int row = index / Tile::groups % Kernel, column = index / Tile::groups / Kernel;
+  const int first_input =
+      part.input + (threadIdx.x / warpgroup_threads * Tile::groups + group) * channel_group + threadIdx.x % 4 * 2;
+  if (first_input >= p.inputs) return;
   float sum[4]{};
 #pragma unroll 8
   for (int share = 0; share < p.shares; ++share) {
-    const float4 add = p.partial[(Index{share} * gridDim.x + blockIdx.x) * conv_threads + threadIdx.x];
+    const float4 add = p.partial[(Index{share} * gridDim.x + blockIdx.x) * Tile::threads + threadIdx.x];
     sum[0] += add.x, sum[1] += add.y, sum[2] += add.z, sum[3] += add.w;
   }
-  const FilterPart part = p.part_of(blockIdx.x / blocks_per_part, Tile::inputs);
-  const int index = blockIdx.x % blocks_per_part, group = index % Tile::groups;
-  const int row = index / Tile::groups % Kernel, column = index / Tile::groups / Kernel;
   const float unit = unit_of(p.input.peak) * unit_of(p.gradient.peak);
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    const int line = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4 + i / 2 * 8;
+    const int line = threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4 + i / 2 * 8, input = first_input + i % 2;
     const int output = p.paired ? line % 32 : part.output + line, plane = part.plane + (p.paired ? line / 32 : 0);
-    const int input =
-        part.input + (threadIdx.x / 128 * Tile::groups + group) * channel_group + threadIdx.x % 4 * 2 + i % 2;
     if (output >= p.outputs || input >= p.inputs || plane >= Kernel) continue;
     const int tap = column * p.tap_stride.column + row * p.tap_stride.row + plane * p.tap_stride.plane;
     static_cast<Stored*>(p.filter.data)[output * p.filter.output_stride + input * Kernel * Kernel * Kernel + tap] =
@@ -197,7 +243,7 @@ inline int count_shares(int parts, int steps, int multiprocessors) {
 void filter_gradient(const Launch& on, const Convolution& problem, Operand output_gradient, Operand input,
                      Filter gradient, const Scratch& scratch) {
   with_conv_types(on, problem, [&]<class T, int Kernel, bool Hopper>() {
-    using Tile = GradientTile<Kernel>;
+    using Tile = GradientTile<Kernel, Hopper>;
     const bool paired = problem.outputs <= 32 && Kernel > 1;
     const int plane_step = paired ? 1 : problem.stride;
     const int last_pair = paired && !problem.periodic;  // the second of a pair lags by a plane, and does not wrap
@@ -206,11 +252,10 @@ void filter_gradient(const Launch& on, const Convolution& problem, Operand outpu
       Axes order, tiles;
       int rows;
     } best;
-    for (int rows = 2; slab_buffers * Tile::bytes(rows) <= (Hopper ? hopper_shared_bytes : portable_shared_bytes);
-         rows += 2) {
+    for (int rows = 2 * problem.stride; Tile::fits(rows); rows += 2 * problem.stride) {
       for (const Axes& order : axis_orders) {
         const Axes extent = along(order, problem.grid);
-        const Axes tiles{ceil_div(extent.column, tile_columns), ceil_div(extent.row, rows),
+        const Axes tiles{ceil_div(extent.column, step_columns), ceil_div(extent.row, rows),
                          ceil_div(extent.plane, plane_step) + last_pair};
         const Index steps = problem.items * tiles.column * tiles.row * tiles.plane;
         constexpr int overhead_in_rows = 2;
@@ -242,13 +287,14 @@ void filter_gradient(const Launch& on, const Convolution& problem, Operand outpu
         Volume(problem, best.order, problem.outputs, problem.stride),
         input,
         output_gradient,
-        static_cast<float4*>(scratch(Index{parts} * shares * Tile::block_sums * sizeof(float))),
+        static_cast<float4*>(scratch(Index{parts} * shares * Tile::quads * Tile::threads * sizeof(float4))),
         gradient};
     launch(filter_gradient_kernel<T, Kernel, Hopper>, on,
-           {unsigned(parts * shares), conv_threads, slab_buffers * Tile::bytes(best.rows)}, arguments);
+           {unsigned(parts * shares), Tile::threads + warpgroup_threads, gradient_slots * Tile::bytes(best.rows)},
+           arguments);
     with_type(gradient.type, [&]<class Stored>() {
-      const unsigned blocks = counted(Index{parts} * Tile::block_sums / 4 / conv_threads);
-      launch(add_shares_kernel<Kernel, Stored>, on, {blocks, conv_threads}, arguments);
+      const unsigned blocks = counted(Index{parts} * Tile::quads);
+      launch(add_shares_kernel<Tile, Kernel, Stored>, on, {blocks, Tile::threads}, arguments);
     });
   });
 }

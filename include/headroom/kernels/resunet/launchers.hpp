@@ -41,9 +41,9 @@ struct Filter {
 
 struct Destination {
   void* data;
-  const void* addend;  // may be null, or `data`
-  const float* bias;   // may be null
-  double* moments;     // may be null; [items, channels, 2] gains the sum of the values and of their squares
+  bool adds;          // to what `data` holds
+  const float* bias;  // may be null
+  double* moments;    // may be null; [items, channels, 2] gains the sum of the values and of their squares
 };
 
 void convolve(const Launch& on, const Convolution& problem, Operand input, Filter filter, Destination output,

@@ -17,18 +17,22 @@ struct FilterLayout {
   [[nodiscard]] __host__ __device__ int output_tiles() const { return ceil_div(outputs, 64); }
   [[nodiscard]] __host__ __device__ int chunks() const { return ceil_div(inputs, slab_channels); }
   [[nodiscard]] __host__ __device__ int planes() const { return kernel + pair_distance; }
-  /// Each is 64 x 16, as 16 bytes for each thread of a warpgroup.
-  [[nodiscard]] __host__ __device__ int factors_per_tile() const { return planes() * chunks() * 2 * kernel * kernel; }
+  [[nodiscard]] __host__ __device__ int factors_per_slab() const { return 2 * kernel * kernel; }
 
-  /// A thread's two rows of a product are this channel and the next, so that it can store them together.
-  [[nodiscard]] __device__ int output_of(int tile, int thread) const {
-    const int row = thread / 32 * 16 + thread % 32 / 4 * 2;
-    return pair_distance > 0 ? row % 32 : tile * 64 + row;
+  /// A thread has the rows r and r + 8 of a product. They are neighbouring channels, so that it can store them
+  /// together.
+  [[nodiscard]] __device__ int output_of(int tile, int row) const {
+    const int channel = row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
+    return pair_distance > 0 ? channel % 32 : tile * 64 + channel;
   }
-  [[nodiscard]] __device__ int plane_of(int thread) const { return thread / 64 * pair_distance; }
+  [[nodiscard]] __device__ int plane_of(int row) const { return row / 32 * pair_distance; }
 };
 
-/// factors: [output tile][plane][chunk][row][half of the chunk][column][thread]
+/// 64 output rows by 16 input channels.
+using FilterFactor = SharedFactor<128, 256>;
+inline constexpr int factor_bytes = 2048;
+
+/// factors: [output tile][plane][chunk][half of the chunk][row][column]. A thread writes one line of one.
 template <class T, class Stored>
 __global__ void __launch_bounds__(128)
     pack_filter_kernel(const Stored* filter, const float* peak, FilterLayout layout, T* factors) {
@@ -38,32 +42,33 @@ __global__ void __launch_bounds__(128)
     rest /= count;
     return index;
   };
-  const int kernel = layout.kernel;
-  const int column = take(kernel), half = take(2), row = take(kernel), chunk = take(layout.chunks());
-  const int plane = take(layout.planes()) - layout.plane_of(threadIdx.x);
+  const int kernel = layout.kernel, product_row = threadIdx.x / 16 * 8 + threadIdx.x % 8;
+  const int column = take(kernel), row = take(kernel);
+  const int first_input = take(2 * layout.chunks()) * 16 + threadIdx.x / 8 % 2 * 8;
+  const int plane = take(layout.planes()) - layout.plane_of(product_row), output = layout.output_of(rest, product_row);
   int tap = column * layout.tap_stride.column + row * layout.tap_stride.row + plane * layout.tap_stride.plane;
   if (layout.flipped) tap = kernel * kernel * kernel - 1 - tap;
 
   const float scale = 1 / unit_of(peak);
-  Pack<float, 8> fragment;
+  Pack<float, 8> line;
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
-    const int output = layout.output_of(rest, threadIdx.x) + i / 2 % 2;
-    const int input = chunk * slab_channels + half * 16 + i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2;
+    const int input = first_input + i;
     const bool used = plane >= 0 && plane < kernel && output < layout.outputs && input < layout.inputs;
-    fragment[i] = used ? scale * float(filter[output * layout.output_stride + input * layout.input_stride + tap]) : 0;
+    line[i] = used ? scale * float(filter[output * layout.output_stride + input * layout.input_stride + tap]) : 0;
   }
-  store(factors + 8 * (Index{blockIdx.x} * 128 + threadIdx.x), fragment);
+  store(factors + 8 * (Index{blockIdx.x} * 128 + threadIdx.x), line);
 }
 
 template <class T>
-const uint4* pack_filter(const Launch& on, const Filter& filter, const FilterLayout& layout, const Scratch& scratch) {
-  const unsigned count = counted(Index{layout.output_tiles()} * layout.factors_per_tile());
-  void* factors = scratch((Index{count} + layout.kernel) * 128 * sizeof(uint4));  // the reader runs one row ahead
+const char* pack_filter(const Launch& on, const Filter& filter, const FilterLayout& layout, const Scratch& scratch) {
+  const unsigned count =
+      counted(Index{layout.output_tiles()} * layout.planes() * layout.chunks() * layout.factors_per_slab());
+  void* factors = scratch(Index{count} * factor_bytes);
   with_type(filter.type, [&]<class Stored>() {
     launch(pack_filter_kernel<T, Stored>, on, {count, 128}, filter.data, filter.peak, layout, factors);
   });
-  return static_cast<const uint4*>(factors);
+  return static_cast<const char*>(factors);
 }
 
 }  // namespace headroom::kernels::resunet

@@ -3,17 +3,14 @@
 #pragma once
 
 #include <headroom/kernels/resunet/launchers.hpp>
+#include <headroom/kernels/ring.cuh>
 #include <headroom/kernels/warpgroup.cuh>
 
 #include <limits>
 
 namespace headroom::kernels::resunet {
 
-inline constexpr int conv_threads = 256;  // two warpgroups
-inline constexpr int tile_columns = 16;
 inline constexpr int slab_channels = 32;
-inline constexpr int slab_buffers = 3;  // being read, landed, and being filled: so no product waits at a barrier
-inline constexpr int hopper_shared_bytes = 227 * 1024;
 
 struct Axes {
   int column, row, plane;
@@ -73,31 +70,36 @@ struct Corner {
   int item, column, row, plane, channel;
 };
 
-/// Starts to copy `rows` x `Columns` voxels of 32 channels, with zeros for what the volume lacks. `to` is where the
-/// first voxel's channel group `threadIdx.x % 4` goes.
-template <int Columns>
+/// A warp starts to copy its share of `rows` x `Columns` voxels of 32 channels, with zeros for what the volume lacks.
+/// `to` is where the first voxel's channel group `threadIdx.x % 4` goes.
+template <int Columns, int Warps>
 __device__ __forceinline__ void copy_slab(unsigned to, int row_bytes, const void* data, const Volume& volume,
                                           const Axes& extent, const Corner& corner, int rows, bool wraps) {
-  constexpr int row_threads = 4 * Columns, rows_at_once = conv_threads / row_threads;
-  const int first = threadIdx.x / row_threads, across = threadIdx.x % row_threads / 4;
-  if (first >= rows_at_once) return;
+  constexpr int passes = ceil_div(Columns, 8);
+  const int first = threadIdx.x / 32 % Warps, across = threadIdx.x % 32 / 4;
   const int channel = corner.channel + threadIdx.x % 4 * channel_group;
-  int column = corner.column + across, row = corner.row + first, plane = corner.plane;
-  if (wraps) {
-    column = wrapped(column, extent.column);
-    row = wrapped(row, extent.row);
-    plane = wrapped(plane, extent.plane);
-  }
+  const auto place = [&](int index, int limit) { return wraps ? wrapped(index, limit) : index; };
   const auto has = [&](unsigned index, unsigned limit) { return index < limit && (index & volume.spread) == 0; };
-  const int live_rows =
-      channel < volume.channels && has(column, extent.column) && has(plane, extent.plane) ? extent.row : 0;
-  const int period = wraps ? extent.row : 0;
-  const int advance = wraps && extent.row < rows_at_once ? wrapped(rows_at_once, extent.row) : rows_at_once;
-  const F16* from = static_cast<const F16*>(data) + volume.offset(corner.item, column, plane) + channel;
+  const int plane = place(corner.plane, extent.plane);
+  const F16* from[passes];
+  bool live[passes];
+#pragma unroll
+  for (int pass = 0; pass < passes; ++pass) {
+    const int column = place(corner.column + 8 * pass + across, extent.column);
+    from[pass] = static_cast<const F16*>(data) + volume.offset(corner.item, column, plane) + channel;
+    live[pass] = channel < volume.channels && has(column, extent.column) && has(plane, extent.plane);
+  }
+  const int period = wraps ? extent.row : 0, advance = place(Warps, extent.row);
+  int row = place(corner.row + first, extent.row);
   to += first * row_bytes + across * 16;
 #pragma unroll 2
-  for (int done = first; done < rows; done += rows_at_once, to += rows_at_once * row_bytes) {
-    copy_async(to, from + (row >> volume.spread) * volume.row_stride, has(row, live_rows));
+  for (int done = first; done < rows; done += Warps, to += Warps * row_bytes) {
+    const Index offset = (row >> volume.spread) * volume.row_stride;
+#pragma unroll
+    for (int pass = 0; pass < passes; ++pass) {
+      if (8 * pass + across >= Columns) break;
+      copy_async(to + 8 * 16 * pass, from[pass] + offset, live[pass] && has(row, extent.row));
+    }
     row += advance;
     if (row >= period) row -= period;
   }

@@ -52,7 +52,7 @@ class Filter {
     const Tensor bias = extras.bias.defined() ? extras.bias.to(at::kFloat).contiguous() : Tensor();
     kernels::resunet::convolve(
         here(), problem(x.data), x.raw(), raw(weight_),
-        {address(y), address(extras.onto), address<float>(bias), address<double>(extras.moments)}, scratch());
+        {address(y), extras.onto.defined(), address<float>(bias), address<double>(extras.moments)}, scratch());
     return y;
   }
 
@@ -60,7 +60,7 @@ class Filter {
   [[nodiscard]] Tensor input_gradient(const Operand& dy, const Grid& grid, const Tensor& onto = {}) const {
     Tensor dx = onto.defined() ? onto : empty(dy.data.size(0), grid, inputs(), dy.options());
     kernels::resunet::input_gradient(here(), problem(dx), dy.raw(), raw(weight_),
-                                     {address(dx), address(onto), nullptr, nullptr}, scratch());
+                                     {address(dx), onto.defined(), nullptr, nullptr}, scratch());
     return dx;
   }
 
