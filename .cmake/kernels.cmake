@@ -1,7 +1,5 @@
 # Defines headroom::kernels, the tuned GPU path, where there is an nvcc to match LibTorch's CUDA.
 option(HEADROOM_KERNELS "Build the tuned CUDA kernels, if there is an nvcc" ON)
-# Code for 8.0 also runs on 8.6 and 8.9, and the driver translates its PTX for cards after Hopper.
-set(HEADROOM_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "What the tuned kernels are compiled for")
 if(NOT HEADROOM_KERNELS OR NOT HEADROOM_CUDA)
   return()
 endif()
@@ -26,13 +24,9 @@ add_library(headroom_kernels STATIC ${kernel_sources})
 add_library(headroom::kernels ALIAS headroom_kernels)
 # CMake 3.25 knows neither the architecture 90a nor C++20 for nvcc, so both are spelt out.
 set_target_properties(headroom_kernels PROPERTIES CUDA_ARCHITECTURES OFF POSITION_INDEPENDENT_CODE ON)
-foreach(architecture ${HEADROOM_CUDA_ARCHITECTURES})
-  string(REPLACE "-real" "" number ${architecture})
-  target_compile_options(headroom_kernels PRIVATE -gencode=arch=compute_${number},code=sm_${number})
-  if(number STREQUAL architecture)
-    target_compile_options(headroom_kernels PRIVATE -gencode=arch=compute_${number},code=compute_${number})
-  endif()
-endforeach()
+# Code for 8.0 also runs on 8.6 and 8.9, and the driver translates its PTX for cards after Hopper.
+target_compile_options(headroom_kernels PRIVATE "-gencode=arch=compute_80,code=[sm_80,compute_80]"
+                                                -gencode=arch=compute_90a,code=sm_90a)
 target_compile_options(headroom_kernels PRIVATE -std=c++20 --expt-relaxed-constexpr -Xfatbin=-compress-all
                                                 $<$<BOOL:${HEADROOM_WERROR}>:-Werror=all-warnings>)
 target_include_directories(headroom_kernels PRIVATE include)

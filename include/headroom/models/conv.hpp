@@ -37,7 +37,8 @@ class Conv : public Network {
   [[nodiscard]] std::optional<Flops> flops(const Batch& batch) const override {
     ConvProblem given = problem_;
     given.size = batch.at(0).sizes().slice(2).vec();
-    return Flops{.cudnn = given.flops_per_item(ConvPass::forward)};
+    const std::int64_t flops = given.flops_per_item(ConvPass::forward);
+    return ops::tunes_convolution(batch[0], weight_, problem_) ? Flops{.half = flops} : Flops{.cudnn = flops};
   }
 
  private:

@@ -181,7 +181,7 @@ class ResUNet : public Network {
     x = middle_->forward(x);
     for (std::size_t up = 0; up < grow_->size(); ++up) {
       std::vector<Tensor> joined{ops::upsample_conv_norm_act(x, grid_of(kept.back()), (*grow_)[up].weights())};
-      joined = ops::join({joined[0], kept.back()});
+      joined = ops::join(joined[0], kept.back());
       kept.pop_back();
       x = (*decode_)[up].forward(joined);
     }

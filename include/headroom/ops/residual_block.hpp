@@ -16,15 +16,13 @@ struct ResidualLayers {
 };
 
 /// A concatenation along the channels, for `residual_block`. The tuned form reads it from its parts.
-inline std::vector<at::Tensor> join(std::vector<at::Tensor> parts) {
-#ifdef HEADROOM_KERNELS
-  if (volume::convolves(parts[0], 1)) return parts;
-#endif
-  return {at::cat(parts, 1)};
+inline std::vector<at::Tensor> join(const at::Tensor& first, const at::Tensor& second) {
+  if (convolves_in_half(first, 1)) return {first, second};
+  return {at::cat({first, second}, 1)};
 }
 
-/// prelu(norm(conv(conv_norm_act(x))) + shortcut(x)), where x is `parts` joined along their channels, which takes a
-/// shortcut. With `recomputes`, the backward pass runs both convolutions again.
+/// prelu(norm(conv(conv_norm_act(x))) + shortcut(x)), where `parts` is x, or what `join` made of it.
+/// With `recomputes`, the backward pass runs both convolutions again.
 inline at::Tensor residual_block(at::TensorList parts, const ResidualLayers& layers, bool recomputes) {
   const auto& [first, second, shortcut] = layers;
   std::vector<at::Tensor> parameters{first.conv.weight, first.conv.bias, first.slope, second.conv.weight,

@@ -65,7 +65,7 @@ class ConvDriver {
       const RandomScope seeded(device_, options_.seed);
       std::vector<double> times = time(task, line.iterations);
       if (task.type == c10::kFloat) arithmetic.tf32 = find_arithmetic(task, measured);
-      record(task, arithmetic, std::move(times), measured);
+      record(task, arithmetic, std::move(times), ops::tuned() && kernels.stock_ops().empty(), measured);
     } catch (const std::exception& error) {
       const Failure failure = classify(error);
       measured.status = failure.status;
@@ -130,14 +130,15 @@ class ConvDriver {
     return rounds ? AllowTf32::cudnn : AllowTf32::nowhere;
   }
 
-  void record(const ConvTask& task, const Arithmetic& arithmetic, std::vector<double> times, Case& measured) const {
+  void record(const ConvTask& task, const Arithmetic& arithmetic, std::vector<double> times, bool in_half, Case& measured) const {
     const std::int64_t flops = task.problem.flops_per_item(task.pass);
     measured.step_ms = series_of(std::move(times));
     measured.items_per_s = 1e3 * static_cast<double>(task.batch) / measured.step_ms->median;
     measured.flops_per_item = flops;
     measured.tflops = 1e-12 * static_cast<double>(flops) * *measured.items_per_s;
-    measured.peak_tflops = peak_tflops(
-        info_.name, arithmetic, task.pass == ConvPass::bias_grad ? Flops{.vector = flops} : Flops{.cudnn = flops});
+    Flops kinds;
+    (task.pass == ConvPass::bias_grad ? kinds.vector : in_half ? kinds.half : kinds.cudnn) = flops;
+    measured.peak_tflops = peak_tflops(info_.name, arithmetic, kinds);
     if (measured.peak_tflops) measured.mfu = *measured.tflops / *measured.peak_tflops;
     measured.status = Status::ok;
   }

@@ -9,7 +9,7 @@ inline constexpr int tile_columns = 8;
 
 /// One slab of the input, with its part of the filter.
 struct Stage {
-  int plane, channel;
+  int plane, part, channel;
   int halves;  // of 16 channels each
   const char* factors;
 };
@@ -18,11 +18,11 @@ struct ConvTiles {
   Axes extent, tiles;
   int count, rows, plane_step;
   bool periodic, writes_float;
-  Volume from, to;
+  Volume from[2], to;
   FilterLayout layout;
-  Operand input;
+  const void* input[2];
   const char* factors;
-  const float* filter_peak;
+  const float *input_peak, *filter_peak;
   Destination output;
 
   /// Visits this block's tiles. A corner's `channel` counts in 64s. Blocks that run together take neighbouring planes,
@@ -54,11 +54,13 @@ struct ConvTiles {
     for (int tap = 0; tap < layout.planes(); ++tap) {
       int plane = corner.plane + tap - layout.kernel / 2;
       if (periodic) plane = wrapped(plane, extent.plane);
-      if (plane < 0 || plane >= extent.plane || (plane & from.spread) != 0) continue;
-      const char* part = factors + (corner.channel * layout.planes() + tap) * layout.chunks() * slab_bytes;
+      if (plane < 0 || plane >= extent.plane || (plane & from[0].spread) != 0) continue;
+      const char* first = factors + (corner.channel * layout.planes() + tap) * layout.chunks() * slab_bytes;
 #pragma unroll 1
-      for (int channel = 0; channel < layout.inputs; channel += slab_channels, part += slab_bytes) {
-        visit(Stage{plane, channel, layout.inputs - channel > 16 ? 2 : 1, part});
+      for (int chunk = 0; chunk < layout.chunks(); ++chunk) {
+        const int part = chunk >= layout.first_chunks(),
+                  channel = (chunk - part * layout.first_chunks()) * slab_channels;
+        visit(Stage{plane, part, channel, layout.inputs[part] - channel > 16 ? 2 : 1, first + chunk * slab_bytes});
       }
     }
   }

@@ -46,10 +46,10 @@ class ConvolveBlock {
     constexpr int halo = Kernel / 2;
     p_.for_each_tile([&](const Corner& corner) {
       p_.for_each_stage(corner, [&](const Stage& stage) {
-        copy_slab<Memory::columns, 1>(
-            slab(slabs_.await_empty()) + threadIdx.x % 4 * Memory::group, Memory::row, p_.input.data, p_.from,
-            p_.extent, {corner.item, corner.column - halo, corner.row - halo, stage.plane, stage.channel}, Memory::rows,
-            p_.periodic);
+        copy_slab<Memory::columns>(slab(slabs_.await_empty()) + threadIdx.x % 4 * Memory::group, Memory::row,
+                                   p_.input[stage.part], p_.from[stage.part], p_.extent,
+                                   {corner.item, corner.column - halo, corner.row - halo, stage.plane, stage.channel},
+                                   Memory::rows, p_.periodic);
         slabs_.fill_by_copies();
       });
     });
@@ -111,9 +111,9 @@ class ConvolveBlock {
       Product::pin(sum);
       release();
       if (std::is_same_v<T, F16> && p_.writes_float) {
-        write_tile<float, Rows>(sum, p_, corner, moments);
+        write_tile<float, Rows, Hopper>(sum, p_, corner, moments);
       } else {
-        write_tile<T, Rows>(sum, p_, corner, moments);
+        write_tile<T, Rows, Hopper>(sum, p_, corner, moments);
       }
     });
     moments.flush();
@@ -146,15 +146,16 @@ __global__ void __launch_bounds__(convolve_threads, convolve_resident_blocks)
 }
 
 /// Runs `problem` forwards, or if `flipped` from its output to its input.
-inline void launch_convolution(const Launch& on, const Convolution& problem, bool flipped, Operand input, Filter filter,
+inline void launch_convolution(const Launch& on, const Convolution& problem, bool flipped, Joined input, Filter filter,
                                Destination output, const Scratch& scratch) {
   const int taps = problem.kernel * problem.kernel * problem.kernel;
   const int from_stride = flipped ? problem.stride : 1, to_stride = flipped ? 1 : problem.stride;
-  FilterLayout layout{problem.inputs, problem.outputs, problem.kernel, taps, filter.output_stride, {}, flipped, 0};
-  if (flipped) {
-    std::swap(layout.inputs, layout.outputs);
-    std::swap(layout.input_stride, layout.output_stride);
-  }
+  FilterLayout layout{.inputs = {input.first_channels, flipped ? 0 : problem.inputs - input.first_channels},
+                      .outputs = flipped ? problem.inputs : problem.outputs,
+                      .kernel = problem.kernel,
+                      .input_stride = flipped ? filter.output_stride : taps,
+                      .output_stride = flipped ? taps : filter.output_stride,
+                      .flipped = flipped};
   if (layout.outputs <= 32) layout.pair_distance = to_stride;
   const int plane_step = to_stride + layout.pair_distance;
 
@@ -198,11 +199,13 @@ inline void launch_convolution(const Launch& on, const Convolution& problem, boo
                           plane_step,
                           problem.periodic,
                           problem.type == Type::f32,
-                          Volume(problem, best.order, layout.inputs, from_stride),
+                          {Volume(problem, best.order, layout.inputs[0], from_stride),
+                           Volume(problem, best.order, layout.inputs[1], from_stride)},
                           Volume(problem, best.order, layout.outputs, to_stride),
                           layout,
-                          input,
+                          {input.first.data, input.second},
                           pack_filter<T>(on, filter, layout, scratch),
+                          input.first.peak,
                           filter.peak,
                           output};
     const unsigned blocks = std::min(tiles.count, convolve_resident_blocks * on.multiprocessors);
@@ -210,14 +213,14 @@ inline void launch_convolution(const Launch& on, const Convolution& problem, boo
   });
 }
 
-void convolve(const Launch& on, const Convolution& problem, Operand input, Filter filter, Destination output,
+void convolve(const Launch& on, const Convolution& problem, Joined input, Filter filter, Destination output,
               const Scratch& scratch) {
   launch_convolution(on, problem, false, input, filter, output, scratch);
 }
 
 void input_gradient(const Launch& on, const Convolution& problem, Operand output_gradient, Filter filter,
                     Destination gradient, const Scratch& scratch) {
-  launch_convolution(on, problem, true, output_gradient, filter, gradient, scratch);
+  launch_convolution(on, problem, true, {output_gradient, problem.outputs, nullptr}, filter, gradient, scratch);
 }
 
 }  // namespace headroom::kernels::resunet

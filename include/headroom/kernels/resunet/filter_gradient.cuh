@@ -71,11 +71,12 @@ class GradientBlock {
   }
 
   __device__ __forceinline__ void gather() {
+    const int warp = __shfl_sync(all_lanes, threadIdx.x / 32 % 4, 0);
     const int first = first_step(0), in_plane = first / p_.tiles.plane, in_row = in_plane / p_.tiles.column;
     Corner next{in_row / p_.tiles.row, in_plane % p_.tiles.column * step_columns, in_row % p_.tiles.row * p_.rows,
                 first % p_.tiles.plane * p_.plane_step, 0};
     for (int steps = first_step(1) - first; steps > 0; --steps) {
-      gather_step(next, memory_ + ring_.await_empty() * Tile::bytes(p_.rows));
+      gather_step(next, memory_ + ring_.await_empty() * Tile::bytes(p_.rows), warp);
       ring_.fill_by_copies();
       if ((next.plane += p_.plane_step) < p_.tiles.plane * p_.plane_step) continue;
       next.plane = 0;
@@ -116,27 +117,25 @@ class GradientBlock {
     return share * (p_.steps / p_.shares) + min(share, p_.steps % p_.shares);
   }
 
-  __device__ __forceinline__ void gather_step(const Corner& at, unsigned slot) const {
+  /// Each warp has 32 channels: two of the input, and two of the gradient.
+  __device__ __forceinline__ void gather_step(const Corner& at, unsigned slot, int warp) const {
     constexpr int halo = Kernel / 2;
-    const int input_bytes = Tile::input_bytes(p_.rows);
-#pragma unroll 1
-    for (int first = 0; first + threadIdx.x % 4 < busy_warpgroups() * Tile::groups; first += 4) {
-      const int group = first + threadIdx.x % 4;
-      copy_slab<Tile::columns, 4>(slot + group / Tile::groups * input_bytes + group % Tile::groups * Tile::input_group,
-                                  Tile::input_row, p_.input.data, p_.from, p_.extent,
-                                  {at.item, at.column - halo, at.row - halo, at.plane + part_.plane - halo,
-                                   part_.input + first * channel_group},
-                                  p_.rows + Kernel - 1, p_.periodic);
+    const int input_bytes = Tile::input_bytes(p_.rows), half = warp % 2, group = 4 * half + threadIdx.x % 4;
+    if (warp < 2) {
+      if (group >= busy_warpgroups() * Tile::groups) return;
+      copy_slab<Tile::columns>(
+          slot + group / Tile::groups * input_bytes + group % Tile::groups * Tile::input_group, Tile::input_row,
+          p_.input.data, p_.from, p_.extent,
+          {at.item, at.column - halo, at.row - halo, at.plane + part_.plane - halo, part_.input + half * slab_channels},
+          p_.rows + Kernel - 1, p_.periodic);
+      return;
     }
-#pragma unroll 1
-    for (int half = 0; half < 2; ++half) {
-      int plane = at.plane - (p_.paired ? half : 0);
-      if (plane < 0 && p_.periodic) plane += p_.extent.plane;
-      copy_slab<step_columns, 4>(
-          slot + Tile::warpgroups * input_bytes + (4 * half + threadIdx.x % 4) * Tile::gradient_group,
-          Tile::gradient_row, p_.gradient.data, p_.to, p_.extent,
-          {at.item, at.column, at.row, plane, p_.paired ? 0 : part_.output + 32 * half}, p_.rows, false);
-    }
+    int plane = at.plane - (p_.paired ? half : 0);
+    if (plane < 0 && p_.periodic) plane += p_.extent.plane;
+    copy_slab<step_columns>(slot + Tile::warpgroups * input_bytes + group * Tile::gradient_group, Tile::gradient_row,
+                            p_.gradient.data, p_.to, p_.extent,
+                            {at.item, at.column, at.row, plane, p_.paired ? 0 : part_.output + half * slab_channels},
+                            p_.rows, false);
   }
 
   __device__ __forceinline__ void multiply_run(float (&sum)[Kernel][Tile::sums], int warpgroup, int steps) {
@@ -152,15 +151,16 @@ class GradientBlock {
       Product::see_copies();
       unsigned left_row = memory_ + slot * Tile::bytes(p_.rows) + gradient_line;
       unsigned right_row = memory_ + slot * Tile::bytes(p_.rows) + warpgroup * input_bytes;
-      const auto multiply_row = [&](unsigned(&left)[4]) {
+      const auto multiply_row = [&](unsigned (&left)[4]) {
         load_matrices<true>(left, left_row);
         Product::begin();
 #pragma unroll
         for (int column = 0; column < Kernel; ++column) {
-          Product::multiply_transposed(sum[column], left, SharedFactor<8 * 16, Tile::input_group>{right_row + 16 * column});
+          Product::multiply_transposed(sum[column], left,
+                                       SharedFactor<8 * 16, Tile::input_group>{right_row + 16 * column});
         }
         Product::await_previous();
-if constexpr (Kernel == 5) Product::await_all();  // its sums leave no registers for a second left factor
+        if constexpr (Kernel == 5) Product::await_all();  // its sums leave no registers for a second left factor
         left_row += Tile::gradient_row << skip;
         right_row += Tile::input_row << skip;
       };
@@ -190,11 +190,12 @@ __global__ void __launch_bounds__(GradientTile<Kernel, Hopper>::threads + warpgr
     __shared__ Ring<gradient_slots>::Barriers barriers;
     GradientBlock<T, Kernel, Hopper> block(arguments, barriers, shared_address(conv_memory));
     const int warpgroup = __shfl_sync(all_lanes, threadIdx.x / warpgroup_threads, 0);
+    constexpr int multiplying = Kernel <= 3 ? 208 : 232, gathering = 3 * 168 - 2 * multiplying;  // registers a thread
     if (warpgroup == GradientTile<Kernel, Hopper>::warpgroups) {
-      if constexpr (Hopper) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+      if constexpr (Hopper) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(gathering));
       block.gather();
     } else {
-      if constexpr (Hopper) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+      if constexpr (Hopper) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(multiplying));
       if (warpgroup < block.busy_warpgroups()) block.multiply(warpgroup);
     }
   }

@@ -41,12 +41,19 @@ struct Filter {
 
 struct Destination {
   void* data;
-  bool adds;          // to what `data` holds
+  bool adds;          // to what `data` holds; then it takes no moments
   const float* bias;  // may be null
   double* moments;    // may be null; [items, channels, 2] gains the sum of the values and of their squares
 };
 
-void convolve(const Launch& on, const Convolution& problem, Operand input, Filter filter, Destination output,
+/// A concatenation along the channels, read from its parts, which share one peak.
+struct Joined {
+  Operand first;
+  int first_channels;
+  const void* second;  // null if the first has all
+};
+
+void convolve(const Launch& on, const Convolution& problem, Joined input, Filter filter, Destination output,
               const Scratch& scratch);
 void input_gradient(const Launch& on, const Convolution& problem, Operand output_gradient, Filter filter,
                     Destination gradient, const Scratch& scratch);

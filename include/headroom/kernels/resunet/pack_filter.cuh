@@ -8,14 +8,15 @@ namespace headroom::kernels::resunet {
 
 /// A product has 64 rows. With up to 32 output channels they are two output planes, which share their input planes.
 struct FilterLayout {
-  int inputs, outputs, kernel;
+  int inputs[2], outputs, kernel;  // each part of a concatenation takes whole chunks
   Index input_stride, output_stride;
   Axes tap_stride;
   bool flipped;
   int pair_distance;  // between the two output planes, or 0 for one
 
   [[nodiscard]] __host__ __device__ int output_tiles() const { return ceil_div(outputs, 64); }
-  [[nodiscard]] __host__ __device__ int chunks() const { return ceil_div(inputs, slab_channels); }
+  [[nodiscard]] __host__ __device__ int first_chunks() const { return ceil_div(inputs[0], slab_channels); }
+  [[nodiscard]] __host__ __device__ int chunks() const { return first_chunks() + ceil_div(inputs[1], slab_channels); }
   [[nodiscard]] __host__ __device__ int planes() const { return kernel + pair_distance; }
   [[nodiscard]] __host__ __device__ int factors_per_slab() const { return 2 * kernel * kernel; }
 
@@ -44,7 +45,11 @@ __global__ void __launch_bounds__(128)
   };
   const int kernel = layout.kernel, product_row = threadIdx.x / 16 * 8 + threadIdx.x % 8;
   const int column = take(kernel), row = take(kernel);
-  const int first_input = take(2 * layout.chunks()) * 16 + threadIdx.x / 8 % 2 * 8;
+  int first_input = take(2 * layout.chunks()) * 16 + threadIdx.x / 8 % 2 * 8, end = layout.inputs[0];
+  if (const int second = layout.first_chunks() * slab_channels; first_input >= second) {
+    first_input += layout.inputs[0] - second;
+    end += layout.inputs[1];
+  }
   const int plane = take(layout.planes()) - layout.plane_of(product_row), output = layout.output_of(rest, product_row);
   int tap = column * layout.tap_stride.column + row * layout.tap_stride.row + plane * layout.tap_stride.plane;
   if (layout.flipped) tap = kernel * kernel * kernel - 1 - tap;
@@ -54,7 +59,7 @@ __global__ void __launch_bounds__(128)
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
     const int input = first_input + i;
-    const bool used = plane >= 0 && plane < kernel && output < layout.outputs && input < layout.inputs;
+    const bool used = plane >= 0 && plane < kernel && output < layout.outputs && input < end;
     line[i] = used ? scale * float(filter[output * layout.output_stride + input * layout.input_stride + tap]) : 0;
   }
   store(factors + 8 * (Index{blockIdx.x} * 128 + threadIdx.x), line);

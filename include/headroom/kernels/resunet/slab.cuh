@@ -70,13 +70,13 @@ struct Corner {
   int item, column, row, plane, channel;
 };
 
-/// A warp starts to copy its share of `rows` x `Columns` voxels of 32 channels, with zeros for what the volume lacks.
+/// A warp starts to copy `rows` x `Columns` voxels of 32 channels, with zeros for what the volume lacks.
 /// `to` is where the first voxel's channel group `threadIdx.x % 4` goes.
-template <int Columns, int Warps>
+template <int Columns>
 __device__ __forceinline__ void copy_slab(unsigned to, int row_bytes, const void* data, const Volume& volume,
                                           const Axes& extent, const Corner& corner, int rows, bool wraps) {
   constexpr int passes = ceil_div(Columns, 8);
-  const int first = threadIdx.x / 32 % Warps, across = threadIdx.x % 32 / 4;
+  const int across = threadIdx.x % 32 / 4;
   const int channel = corner.channel + threadIdx.x % 4 * channel_group;
   const auto place = [&](int index, int limit) { return wraps ? wrapped(index, limit) : index; };
   const auto has = [&](unsigned index, unsigned limit) { return index < limit && (index & volume.spread) == 0; };
@@ -89,19 +89,18 @@ __device__ __forceinline__ void copy_slab(unsigned to, int row_bytes, const void
     from[pass] = static_cast<const F16*>(data) + volume.offset(corner.item, column, plane) + channel;
     live[pass] = channel < volume.channels && has(column, extent.column) && has(plane, extent.plane);
   }
-  const int period = wraps ? extent.row : 0, advance = place(Warps, extent.row);
-  int row = place(corner.row + first, extent.row);
-  to += first * row_bytes + across * 16;
+  const int period = wraps ? extent.row : 0;
+  int row = place(corner.row, extent.row);
+  to += across * 16;
 #pragma unroll 2
-  for (int done = first; done < rows; done += Warps, to += Warps * row_bytes) {
+  for (int done = 0; done < rows; ++done, to += row_bytes) {
     const Index offset = (row >> volume.spread) * volume.row_stride;
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
       if (8 * pass + across >= Columns) break;
       copy_async(to + 8 * 16 * pass, from[pass] + offset, live[pass] && has(row, extent.row));
     }
-    row += advance;
-    if (row >= period) row -= period;
+    if (++row == period) row = 0;
   }
 }
 

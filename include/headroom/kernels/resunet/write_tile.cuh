@@ -1,4 +1,4 @@
-// The end of a convolution's tile: scale, bias, addend, rounding, and the moments for the norm that follows.
+// The end of a convolution's tile: scale, bias, rounding, and the moments for the norm that follows.
 #pragma once
 
 #include <headroom/kernels/resunet/conv_tiles.cuh>
@@ -27,8 +27,24 @@ class RunningMoments {
   double mine_ = 0;
 };
 
+/// Hopper adds in memory, where a load would wait behind all the copies in flight.
+template <bool Hopper, class Out>
+__device__ __forceinline__ void add_to(Pack<Out, 2>* place, const Pack<float, 2>& value) {
+  const Pack<Out, 2> rounded = convert<Out>(value);
+  if constexpr (!Hopper) {
+    const Pack<float, 2> before = convert<float>(*place);
+    *place = convert<Out>(Pack<float, 2>{before[0] + value[0], before[1] + value[1]});
+  } else if constexpr (std::is_same_v<Out, float>) {
+    asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(place), "f"(value[0]), "f"(value[1]));
+  } else if constexpr (std::is_same_v<Out, Bf16>) {
+    asm volatile("red.global.add.noftz.bf16x2 [%0], %1;" ::"l"(place), "r"(reinterpret_cast<const unsigned&>(rounded)));
+  } else {
+    asm volatile("red.global.add.noftz.f16x2 [%0], %1;" ::"l"(place), "r"(reinterpret_cast<const unsigned&>(rounded)));
+  }
+}
+
 /// A thread has two channels of two columns in every row.
-template <class Out, int Rows>
+template <class Out, int Rows, bool Hopper>
 __device__ __forceinline__ void write_tile(const float (&sum)[4 * Rows], const ConvTiles& p, const Corner& corner,
                                            RunningMoments& moments) {
   using Pair = Pack<Out, 2>;
@@ -38,49 +54,42 @@ __device__ __forceinline__ void write_tile(const float (&sum)[4 * Rows], const C
   const bool dense = p.to.spread == 0, live = channel < p.to.channels && plane < p.extent.plane;
   const int rows[2] = {live && column < p.extent.column ? p.extent.row - corner.row : 0,
                        live && column + 1 < p.extent.column && dense ? p.extent.row - corner.row : 0};
-  const auto has = [&](int row, int side) { return row < rows[side] && (row % 2 == 0 || dense); };
-  const auto advance = [&](Pair*& place, int row) { place += row % 2 == 1 || dense ? p.to.row_stride / 2 : 0; };
-  const Index across = p.to.column_stride / 2;
   const Index first = p.to.offset(corner.item, column, plane) + (corner.row >> p.to.spread) * p.to.row_stride + channel;
-  Pair* written = static_cast<Pair*>(p.output.data) + first / 2;
-  const float unit = unit_of(p.input.peak) * unit_of(p.filter_peak);
-  float bias[2], totals[4]{};
+  const float unit = unit_of(p.input_peak) * unit_of(p.filter_peak);
+  float bias[2];
 #pragma unroll
   for (int c = 0; c < 2; ++c) {
     bias[c] = p.output.bias != nullptr && channel + c < p.layout.outputs ? p.output.bias[channel + c] : 0;
   }
-
-  constexpr int rows_at_once = (Rows == 16 ? 32 : 8) / sizeof(Out);  // as many addends as there are registers for
+  const auto for_each_pair = [&](auto visit) {
+    Pair* place = static_cast<Pair*>(p.output.data) + first / 2;
 #pragma unroll
-  for (int start = 0; start < Rows; start += rows_at_once) {
-    Pair added[rows_at_once][2]{};
-    if (p.output.adds) {
-      Pair* read = written;
-#pragma unroll
-      for (int i = 0; i < rows_at_once; advance(read, i++)) {
-        if (has(start + i, 0)) added[i][0] = read[0];
-        if (has(start + i, 1)) added[i][1] = read[across];
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < rows_at_once; advance(written, i++)) {
+    for (int row = 0; row < Rows; ++row) {
+      if (row % 2 == 1 && !dense) continue;
 #pragma unroll
       for (int side = 0; side < 2; ++side) {
-        Pack<float, 2> value = convert<float>(added[i][side]);
-#pragma unroll
-        for (int c = 0; c < 2; ++c) value[c] += fmaf(sum[4 * (start + i) + 2 * c + side], unit, bias[c]);
-        const Pair rounded = convert<Out>(value);
-        if (!has(start + i, side)) continue;
-        written[side * across] = rounded;
-        value = convert<float>(rounded);  // the norm must fit the values that it will read
-#pragma unroll
-        for (int c = 0; c < 2; ++c) {
-          totals[2 * c] += value[c];
-          totals[2 * c + 1] += value[c] * value[c];
-        }
+        const float* pair = sum + 4 * row + side;
+        if (row >= rows[side]) continue;
+        visit(place + side * (p.to.column_stride / 2),
+              Pack<float, 2>{fmaf(pair[0], unit, bias[0]), fmaf(pair[2], unit, bias[1])});
       }
+      place += p.to.row_stride / 2;
     }
-  }
+  };
+  if (p.output.adds)
+    return for_each_pair([](Pair* place, const Pack<float, 2>& value) { add_to<Hopper>(place, value); });
+
+  float totals[4]{};
+  for_each_pair([&](Pair* place, Pack<float, 2> value) {
+    const Pair rounded = convert<Out>(value);
+    *place = rounded;
+    value = convert<float>(rounded);  // the norm must fit the values that it will read
+#pragma unroll
+    for (int c = 0; c < 2; ++c) {
+      totals[2 * c] += value[c];
+      totals[2 * c + 1] += value[c] * value[c];
+    }
+  });
   if (p.output.moments == nullptr) return;
   double* const place = p.output.moments + 2 * (Index{corner.item} * p.to.channels + channel);
   moments.add(channel < p.to.channels ? place : nullptr, totals);

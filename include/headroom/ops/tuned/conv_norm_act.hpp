@@ -12,7 +12,7 @@ class ConvNormAct : public torch::autograd::Function<ConvNormAct> {
                         const Tensor& slope, std::int64_t stride, const std::vector<std::int64_t>& grid) {
     const c10::ScalarType type = product_type(x);
     const Convolved convolved =
-        Convolved::of(Filter(weight, type, {static_cast<int>(stride)}), read(x, type, to_grid(grid)));
+        Convolved::of(Filter(weight, type, {static_cast<int>(stride)}), {read(x, type, to_grid(grid))});
     context->save_for_backward({x, weight, bias, slope, convolved.values, convolved.moments});
     context->saved_data["stride"] = stride;
     context->saved_data["grid"] = grid;

@@ -25,8 +25,8 @@ struct Convolution : torch::autograd::Function<Convolution> {
     context->saved_data["stride"] = geometry.stride;
     context->saved_data["periodic"] = geometry.periodic;
     const c10::ScalarType type = product_type(x);
-    const Extras extras{.bias = inputs.size() > 2 ? inputs[2] : Tensor()};
-    return unpacked(Filter(weight, type, geometry).apply(Operand(packed(x, type)), extras), weight.size(0));
+    const Tensor bias = inputs.size() > 2 ? inputs[2] : Tensor();
+    return unpacked(Filter(weight, type, geometry).apply(Joined::of(x, type), bias), weight.size(0));
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {

@@ -19,7 +19,6 @@ class Block {
         first_(inputs[first_weight], type),
         second_(inputs[second_weight], type) {
     if (projects) shortcut_.emplace(inputs[shortcut_weight], type);
-    for (const Tensor& part : parts()) channels_.push_back(part.size(1));
   }
 
   /// The convolutions' outputs.
@@ -32,7 +31,7 @@ class Block {
     const Tensor skip = begin(kept);
     const Operand middle = activate(kept.first);
     if (!keeps) kept.first = {};
-    const Convolved second = Convolved::of(second_, middle);
+    const Convolved second = Convolved::of(second_, {middle});
     if (keeps) kept.second = second;
     const Tensor y = NormAct(second, inputs_[last_slope], skip).into(spare(second.values, !keeps));
     return unpacked(y, second_.outputs());
@@ -43,7 +42,7 @@ class Block {
     const bool remakes = !kept.first.values.defined();
     Tensor skip = begin(kept);
     Operand middle = activate(kept.first);
-    if (remakes) kept.second = Convolved::of(second_, middle);
+    if (remakes) kept.second = Convolved::of(second_, {middle});
 
     variable_list gradients(inputs_.size());
     Tensor d_second = spare(kept.second.values, remakes), d_skip = spare(skip, shortcut_.has_value());
@@ -75,18 +74,9 @@ class Block {
   /// Runs what reads the input: the first convolution, unless it was kept, and the shortcut, which is returned.
   [[nodiscard]] Tensor begin(Kept& kept) const {
     const bool convolves = !kept.first.values.defined();
-    std::vector<Operand> operands;
-    if (convolves || shortcut_) {
-      for (const Tensor& part : parts()) operands.emplace_back(packed(part, type_));
-    }
-    if (convolves) kept.first = Convolved::of(first_, operands, channels_);
-    if (!shortcut_) return packed(parts()[0], type_);
-    Tensor skip;
-    for (std::int64_t i = 0, start = 0; i < std::ssize(operands); start += channels_[i++]) {
-      skip = shortcut_->over(start, channels_[i])
-                 .apply(operands[i], {.onto = skip, .bias = i == 0 ? inputs_[shortcut_bias] : Tensor()});
-    }
-    return skip;
+    const Joined x = convolves || shortcut_ ? Joined::of(parts(), type_) : Joined();
+    if (convolves) kept.first = Convolved::of(first_, x);
+    return shortcut_ ? shortcut_->apply(x, inputs_[shortcut_bias]) : packed(parts()[0], type_);
   }
 
   [[nodiscard]] Operand activate(const Convolved& first) const {
@@ -99,8 +89,8 @@ class Block {
     const Operand d_shortcut = shortcut_ ? Operand(std::exchange(d_skip, {})) : Operand();
     gradients[first_weight] = first_.empty_gradient();
     if (shortcut_) gradients[shortcut_weight] = shortcut_->empty_gradient();
-    for (std::int64_t i = 0, start = 0; i < std::ssize(channels_); start += channels_[i++]) {
-      const std::int64_t count = channels_[i];
+    for (std::int64_t i = 0, start = 0; i < std::ssize(parts()); start += parts()[i++].size(1)) {
+      const std::int64_t count = parts()[i].size(1);
       Operand x(packed(parts()[i], type_));
       first_.over(start, count).write_gradient(d_first, x, gradients[first_weight].narrow(1, start, count));
       if (shortcut_) {
@@ -118,7 +108,6 @@ class Block {
   c10::ScalarType type_;
   Filter first_, second_;
   std::optional<Filter> shortcut_;
-  std::vector<std::int64_t> channels_;
 };
 
 struct ResidualBlock : torch::autograd::Function<ResidualBlock> {

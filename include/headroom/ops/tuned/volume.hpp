@@ -40,9 +40,11 @@ inline Tensor unpacked(const Tensor& volume, std::int64_t channels) {
   return volume.narrow(4, 0, channels).permute({0, 4, 1, 2, 3});
 }
 
-inline Tensor peak_of(const Tensor& floats) {
-  Tensor peak = at::zeros({1}, floats.options());
-  kernels::resunet::find_peak(here(), address<float>(floats), floats.numel(), address<float>(peak));
+inline Tensor peak_of(at::TensorList floats) {
+  Tensor peak = at::zeros({1}, floats[0].options());
+  for (const Tensor& each : floats) {
+    kernels::resunet::find_peak(here(), address<float>(each), each.numel(), address<float>(peak));
+  }
   return peak;
 }
 
@@ -51,9 +53,10 @@ struct Operand {
   Tensor data{}, peak{};
 
   Operand() = default;
-  explicit Operand(const Tensor& volume) : data(volume) {
+  /// `shared_peak` is that of several volumes, this among them.
+  explicit Operand(const Tensor& volume, const Tensor& shared_peak = {}) : data(volume) {
     if (volume.scalar_type() != at::kFloat) return;
-    peak = peak_of(volume);
+    peak = shared_peak.defined() ? shared_peak : peak_of(volume);
     data = at::empty_like(volume, at::kHalf);
     kernels::resunet::to_scaled_half(here(), address<float>(volume), volume.numel(), address<float>(peak),
                                      address(data));
@@ -62,6 +65,20 @@ struct Operand {
   /// That of the volume which it stands for.
   [[nodiscard]] at::TensorOptions options() const { return peak.defined() ? peak.options() : data.options(); }
   [[nodiscard]] kernels::resunet::Operand raw() const { return {address(data), address<float>(peak)}; }
+};
+
+/// One operand, or two that are read as their concatenation.
+struct Joined {
+  Operand first{}, second{};
+  std::int64_t second_channels = 0;
+
+  /// parts: [items, channels, x, y, z]
+  static Joined of(at::TensorList parts, c10::ScalarType type) {
+    const Tensor first = packed(parts[0], type);
+    if (parts.size() == 1) return {Operand(first)};
+    const Tensor second = packed(parts[1], type), peak = type == at::kFloat ? peak_of({first, second}) : Tensor();
+    return {Operand(first, peak), Operand(second, peak), parts[1].size(1)};
+  }
 };
 
 }  // namespace headroom::ops::volume

@@ -16,13 +16,6 @@ inline bool convolves(const Tensor& x, std::int64_t kernel) {
          (product_type(x) != at::kFloat || allows_tf32(at::Float32Op::CONV));
 }
 
-/// What a convolution does on the way out. Each may be undefined.
-struct Extras {
-  Tensor onto{};     // is added to, and returned
-  Tensor bias{};     // [outputs]
-  Tensor moments{};  // [items, padded outputs, 2] in float64, gains the sums of the values and of their squares
-};
-
 class Filter {
  public:
   /// weight: [outputs, inputs, k, k, k]. `type` is that of the volumes.
@@ -45,14 +38,16 @@ class Filter {
     return part;
   }
 
-  [[nodiscard]] Tensor apply(const Operand& x, const Extras& extras = {}) const {
-    Grid grid = grid_of(x.data);
+  /// `moments` ([items, padded outputs, 2] in float64) gains the sums of the values and of their squares.
+  [[nodiscard]] Tensor apply(const Joined& x, const Tensor& bias = {}, const Tensor& moments = {}) const {
+    Grid grid = grid_of(x.first.data);
     for (int& side : grid) side = kernels::ceil_div(side, geometry_.stride);
-    Tensor y = extras.onto.defined() ? extras.onto : empty(x.data.size(0), grid, outputs(), x.options());
-    const Tensor bias = extras.bias.defined() ? extras.bias.to(at::kFloat).contiguous() : Tensor();
-    kernels::resunet::convolve(
-        here(), problem(x.data), x.raw(), raw(weight_),
-        {address(y), extras.onto.defined(), address<float>(bias), address<double>(extras.moments)}, scratch());
+    Tensor y = empty(x.first.data.size(0), grid, outputs(), x.first.options());
+    const Tensor floats = bias.defined() ? bias.to(at::kFloat).contiguous() : bias;
+    kernels::resunet::convolve(here(), problem(x.first.data),
+                               {x.first.raw(), static_cast<int>(inputs() - x.second_channels), address(x.second.data)},
+                               raw(weight_), {address(y), false, address<float>(floats), address<double>(moments)},
+                               scratch());
     return y;
   }
 

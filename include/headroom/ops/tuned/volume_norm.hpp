@@ -10,19 +10,11 @@ namespace headroom::ops::volume {
 struct Convolved {
   Tensor values{}, moments{};
 
-  /// The convolution of `parts` joined along their channels, of which each has `channels`.
-  static Convolved of(const Filter& filter, const std::vector<Operand>& parts, at::IntArrayRef channels) {
-    const Tensor& first = parts.front().data;
+  static Convolved of(const Filter& filter, const Joined& x) {
     const std::int64_t padded = kernels::round_up(filter.outputs(), kernels::resunet::channel_group);
-    Convolved result{.moments = at::zeros({first.size(0), padded, 2}, first.options().dtype(at::kDouble))};
-    for (std::int64_t i = 0, start = 0; i < std::ssize(parts); start += channels[i++]) {
-      const bool last = i + 1 == std::ssize(parts);
-      result.values = filter.over(start, channels[i])
-                          .apply(parts[i], {.onto = result.values, .moments = last ? result.moments : Tensor()});
-    }
-    return result;
+    const Tensor moments = at::zeros({x.first.data.size(0), padded, 2}, x.first.options().dtype(at::kDouble));
+    return {filter.apply(x, {}, moments), moments};
   }
-  static Convolved of(const Filter& filter, const Operand& x) { return of(filter, {x}, {filter.inputs()}); }
 };
 
 /// prelu(instance_norm(convolved) + skip). It holds none of them.
