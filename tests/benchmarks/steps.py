@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Step time and memory on a GPU: beside PyTorch, beside the published table, and from run to run."""
+"""Stock step time and memory on a GPU: beside PyTorch, beside the published table, and from run to run."""
 
 import re
 import statistics
@@ -8,13 +8,13 @@ from typing import Any
 import peer
 from running import ROOT, Runner
 
-# model, options, batch, precision, timed steps, whether launches bound it
-WORKLOADS: list[tuple[str, dict[str, Any], int, str, int, bool]] = [
-    ("resunet", {}, 1, "bf16-mixed", 3, False),
-    ("vit", {}, 128, "bf16-mixed", 3, False),
-    ("tft", {}, 64, "bf16-mixed", 20, True),
-    ("mamba2", {}, 32, "bf16-mixed", 20, True),
-    ("liquid", {}, 32, "f32", 5, True),
+# model, batch, precision, timed steps
+WORKLOADS = [
+    ("resunet", 1, "bf16-mixed", 3),
+    ("vit", 128, "bf16-mixed", 3),
+    ("tft", 64, "bf16-mixed", 20),
+    ("mamba2", 32, "bf16-mixed", 20),
+    ("liquid", 32, "f32", 5),
 ]
 # GiB on the H200 in f32 and bf16-mixed
 PUBLISHED = {
@@ -31,22 +31,15 @@ def gib(case: dict[str, Any]) -> float:
 
 
 def beside_pytorch(runner: Runner) -> None:
-    print("| workload | kernels | ms | PyTorch | GiB | PyTorch |\n| --- | --- | --- | --- | --- | --- |")
-    for model, options, batch, precision, steps, small in WORKLOADS:
-        rows: list[tuple[str, list[str], list[str]]] = [("stock", [], [])]
-        if small:
-            rows += [("tuned, no graph", ["kernels=tuned", "graph=false"], ["--fused"])]
-            rows += [("tuned", ["kernels=tuned"], ["--fused", "--graph"])]
-        for label, settings, flags in rows:
-            experiment = f"model = {peer.toml_table({'type': model} | options)}\nsweep.batch = {batch}"
-            run = runner(experiment, f"precision={precision}", "timing.warmup=3", f"timing.steps={steps}", *settings)
-            (ours,) = run.cases
-            theirs = peer.measure(model, options, batch, precision, "--steps", str(steps), *flags)
-            assert ours["step_ms"], run.output
-            times = f"{ours['step_ms']['median']:.2f} | {theirs['step_ms']:.2f}"
-            print(
-                f"| {model}, batch {batch}, {precision} | {label} | {times} | {gib(ours):.3f} | {theirs['peak_gib']} |"
-            )
+    print("| workload | ms | PyTorch | GiB | PyTorch |\n| --- | --- | --- | --- | --- |")
+    for model, batch, precision, steps in WORKLOADS:
+        experiment = f"model.type = '{model}'\nsweep.batch = {batch}"
+        run = runner(experiment, f"precision={precision}", "timing.warmup=3", f"timing.steps={steps}")
+        (ours,) = run.cases
+        theirs = peer.measure(model, {}, batch, precision, "--steps", str(steps))
+        assert ours["step_ms"], run.output
+        times = f"{ours['step_ms']['median']:.2f} | {theirs['step_ms']:.2f}"
+        print(f"| {model}, batch {batch}, {precision} | {times} | {gib(ours):.3f} | {theirs['peak_gib']} |")
 
 
 def beside_published(runner: Runner) -> None:

@@ -117,7 +117,7 @@ def test_liquid_cell_is_ncps_ltc_cell(tool):
 @pytest.mark.parametrize(
     ("name", "ops"),
     [
-        ("resunet-recompute", "add_prelu instance_norm periodic_conv periodic_upsample recompute"),
+        ("resunet-recompute", "add_prelu instance_norm periodic_conv periodic_upsample pointwise_conv recompute"),
         ("vit", "gelu_mlp layer_norm self_attention"),
         ("tft", "gate_add_norm gated_residual layer_norm lstm quantile_loss select_variables shared_value_attention"),
         ("mamba2", "causal_conv chunked_scan gated_rms_norm rms_norm"),

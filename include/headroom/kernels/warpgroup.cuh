@@ -15,17 +15,50 @@ inline constexpr bool compiling_for_hopper = false;
 
 inline constexpr int warpgroup_threads = 128;
 
-/// A factor, 16 deep, in shared memory as blocks of 8 lines of 16 contiguous bytes. A line is 8 depths, or if the
-/// factor is transposed 8 columns. It may start at any line, which is how a convolution shifts it.
-template <int DepthStride, int BlockStride>
+/// Factors in shared memory are made of lines of 1, 2 or 4 `Groups` of 16 bytes. The groups of a line are permuted by
+/// its address, so that the same group of 8 lines in a row meets no bank twice. A factor may start at any line, which
+/// is how a convolution shifts it.
+template <int Groups>
+struct Lines {
+  static constexpr int bytes = 16 * Groups;
+
+  static __device__ unsigned swizzled(unsigned address) { return address ^ (address >> 3 & (Groups - 1) << 4); }
+
+  static __device__ std::uint64_t descriptor(unsigned address, unsigned leading_stride, unsigned stride) {
+    constexpr std::uint64_t mode = Groups == 4 ? 2 : Groups == 2 ? 3 : 0;
+    return mode << 62 | std::uint64_t{stride >> 4} << 32 | ((address >> 4) + (leading_stride >> 4 << 16));
+  }
+};
+
+/// 16 deep, with a line for each row or column, in blocks of 8 lines.
+template <int Groups, int BlockStride>
 struct SharedFactor {
+  static constexpr int depth_stride = Groups == 1 ? 8 * 16 : 16;
   unsigned address;
 
   [[nodiscard]] __device__ std::uint64_t descriptor() const {
-    return std::uint64_t{BlockStride >> 4} << 32 | ((address >> 4) + (DepthStride >> 4 << 16));
+    return Lines<Groups>::descriptor(address, depth_stride, BlockStride);
+  }
+  /// This thread's line of an 8 x 8 matrix.
+  [[nodiscard]] __device__ unsigned line(int block, int depth) const {
+    return Lines<Groups>::swizzled(address + block * BlockStride + depth * depth_stride +
+                                   threadIdx.x % 8 * Lines<Groups>::bytes);
+  }
+};
+
+/// With a line for each of 16 depths. Further columns, 8 for each group, come at every `Stride`.
+template <int Groups, int Stride>
+struct TransposedFactor {
+  static constexpr int depth_stride = 8 * Lines<Groups>::bytes;
+  unsigned address;
+
+  [[nodiscard]] __device__ std::uint64_t descriptor() const {
+    return Groups == 1 ? Lines<1>::descriptor(address, depth_stride, Stride)
+                       : Lines<Groups>::descriptor(address, Stride, depth_stride);
   }
   [[nodiscard]] __device__ unsigned line(int block, int depth) const {
-    return address + block * BlockStride + depth * DepthStride + threadIdx.x % 8 * 16;
+    return Lines<Groups>::swizzled(address + block / Groups * Stride + block % Groups * 16 + depth * depth_stride +
+                                   threadIdx.x % 8 * Lines<Groups>::bytes);
   }
 };
 

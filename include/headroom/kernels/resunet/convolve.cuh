@@ -11,9 +11,8 @@ inline constexpr int convolve_threads = warpgroup_threads + 2 * 32, convolve_res
 
 template <int Kernel, int Rows, bool Hopper>
 struct ConvolveMemory {
-  // A slab is [row][group][column].
   static constexpr int columns = tile_columns + Kernel - 1, rows = Rows + Kernel - 1;
-  static constexpr int group = group_bytes(columns), row = 4 * group, slab = round_up(rows * row, 128);
+  static constexpr int line = Lines<4>::bytes, row = columns * line, slab = round_up(rows * row, 128);
   static constexpr int taps = Kernel * factor_bytes;  // a row of the filter, for 16 channels
   static constexpr int slab_slots = Kernel == 1 ? 6 : Kernel == 3 && Hopper ? 3 : 2;
   static constexpr int available = (Hopper ? 112 * 1024 : portable_shared_bytes - 1024) - slab_slots * slab;
@@ -46,10 +45,10 @@ class ConvolveBlock {
     constexpr int halo = Kernel / 2;
     p_.for_each_tile([&](const Corner& corner) {
       p_.for_each_stage(corner, [&](const Stage& stage) {
-        copy_slab<Memory::columns>(slab(slabs_.await_empty()) + threadIdx.x % 4 * Memory::group, Memory::row,
-                                   p_.input[stage.part], p_.from[stage.part], p_.extent,
-                                   {corner.item, corner.column - halo, corner.row - halo, stage.plane, stage.channel},
-                                   Memory::rows, p_.periodic);
+        copy_slab<Memory::columns, 4>(
+            slab(slabs_.await_empty()) + threadIdx.x % 4 * 16, p_.input[stage.part], p_.from[stage.part], p_.extent,
+            {corner.item, corner.column - halo, corner.row - halo, stage.plane, stage.channel}, Memory::rows,
+            p_.periodic);
         slabs_.fill_by_copies();
       });
     });
@@ -94,12 +93,12 @@ class ConvolveBlock {
         for (int row = 0; row < stage.halves * Kernel; ++row) {
           const int tap_slot = taps_.await_full();
           const unsigned voxels =
-              slab(slab_slot) + (row < Kernel ? row * Memory::row : (row - Kernel) * Memory::row + 2 * Memory::group);
+              slab(slab_slot) + (row < Kernel ? row * Memory::row : (row - Kernel) * Memory::row + 2 * 16);
           Product::begin();
 #pragma unroll
           for (int column = 0; column < Kernel; ++column) {
             Product::multiply(sum, FilterFactor{taps(tap_slot) + column * factor_bytes},
-                              SharedFactor<Memory::group, Memory::row>{voxels + 16 * column});
+                              SharedFactor<4, Memory::row>{voxels + column * Memory::line});
           }
           Product::await_previous();
           release();

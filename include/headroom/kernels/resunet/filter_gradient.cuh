@@ -20,12 +20,12 @@ struct GradientTile {
   static constexpr int sums = 4 * Kernel * groups;  // for each thread and column of the filter
   static constexpr int quads = Kernel * sums / 4;
 
-  // A slot is [input for each warpgroup][gradient], and each part is [row][group][column].
+  // A slot has a slab of the input for each warpgroup, then two of the gradient.
   static constexpr int columns = step_columns + Kernel - 1;
-  static constexpr int input_group = group_bytes(columns), input_row = groups * input_group;
-  static constexpr int gradient_group = group_bytes(step_columns), gradient_row = 8 * gradient_group;
-  static constexpr int input_bytes(int rows) { return round_up((rows + Kernel - 1) * input_row, 128) + 64; }
-  static constexpr int bytes(int rows) { return warpgroups * input_bytes(rows) + rows * gradient_row; }
+  static constexpr int input_line = Lines<groups>::bytes, input_row = columns * input_line;
+  static constexpr int gradient_row = step_columns * Lines<4>::bytes;
+  static constexpr int input_bytes(int rows) { return round_up((rows + Kernel - 1) * input_row, 128); }
+  static constexpr int bytes(int rows) { return warpgroups * input_bytes(rows) + 2 * rows * gradient_row; }
   static constexpr bool fits(int rows) {
     return gradient_slots * bytes(rows) + 1024 <= (Hopper ? 227 * 1024 : portable_shared_bytes);
   }
@@ -123,41 +123,41 @@ class GradientBlock {
     const int input_bytes = Tile::input_bytes(p_.rows), half = warp % 2, group = 4 * half + threadIdx.x % 4;
     if (warp < 2) {
       if (group >= busy_warpgroups() * Tile::groups) return;
-      copy_slab<Tile::columns>(
-          slot + group / Tile::groups * input_bytes + group % Tile::groups * Tile::input_group, Tile::input_row,
-          p_.input.data, p_.from, p_.extent,
+      copy_slab<Tile::columns, Tile::groups>(
+          slot + group / Tile::groups * input_bytes + group % Tile::groups * 16, p_.input.data, p_.from, p_.extent,
           {at.item, at.column - halo, at.row - halo, at.plane + part_.plane - halo, part_.input + half * slab_channels},
           p_.rows + Kernel - 1, p_.periodic);
       return;
     }
     int plane = at.plane - (p_.paired ? half : 0);
     if (plane < 0 && p_.periodic) plane += p_.extent.plane;
-    copy_slab<step_columns>(slot + Tile::warpgroups * input_bytes + group * Tile::gradient_group, Tile::gradient_row,
-                            p_.gradient.data, p_.to, p_.extent,
-                            {at.item, at.column, at.row, plane, p_.paired ? 0 : part_.output + half * slab_channels},
-                            p_.rows, false);
+    copy_slab<step_columns, 4>(
+        slot + Tile::warpgroups * input_bytes + half * p_.rows * Tile::gradient_row + threadIdx.x % 4 * 16,
+        p_.gradient.data, p_.to, p_.extent,
+        {at.item, at.column, at.row, plane, p_.paired ? 0 : part_.output + half * slab_channels}, p_.rows, false);
   }
 
   __device__ __forceinline__ void multiply_run(float (&sum)[Kernel][Tile::sums], int warpgroup, int steps) {
 #pragma unroll
     for (auto& column : sum) Product::pin(column);
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32 % 4, input_bytes = Tile::input_bytes(p_.rows);
-    const unsigned gradient_line = Tile::warpgroups * input_bytes + (2 * warp + lane / 8 % 2) * Tile::gradient_group +
-                                   (lane / 16 * 8 + lane % 8) * 16;
+    const unsigned gradient_slab = Tile::warpgroups * input_bytes + warp / 2 * p_.rows * Tile::gradient_row;
     const int skip = p_.to.spread;  // with stride 2, the gradient's odd rows are zeros
     unsigned gradient[2][4];
     for (; steps > 0; --steps) {
       const int slot = ring_.await_full();
       Product::see_copies();
-      unsigned left_row = memory_ + slot * Tile::bytes(p_.rows) + gradient_line;
+      unsigned left_row = TransposedFactor<4, 0>{memory_ + slot * Tile::bytes(p_.rows) + gradient_slab}.line(
+          warp % 2 * 2 + lane / 8 % 2, lane / 16);
       unsigned right_row = memory_ + slot * Tile::bytes(p_.rows) + warpgroup * input_bytes;
       const auto multiply_row = [&](unsigned (&left)[4]) {
         load_matrices<true>(left, left_row);
         Product::begin();
 #pragma unroll
         for (int column = 0; column < Kernel; ++column) {
-          Product::multiply_transposed(sum[column], left,
-                                       SharedFactor<8 * 16, Tile::input_group>{right_row + 16 * column});
+          Product::multiply_transposed(
+              sum[column], left,
+              TransposedFactor<Tile::groups, Tile::input_row>{right_row + column * Tile::input_line});
         }
         Product::await_previous();
         if constexpr (Kernel == 5) Product::await_all();  // its sums leave no registers for a second left factor

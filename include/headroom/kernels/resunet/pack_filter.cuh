@@ -30,7 +30,7 @@ struct FilterLayout {
 };
 
 /// 64 output rows by 16 input channels.
-using FilterFactor = SharedFactor<128, 256>;
+using FilterFactor = SharedFactor<1, 256>;
 inline constexpr int factor_bytes = 2048;
 
 /// factors: [output tile][plane][chunk][half of the chunk][row][column]. A thread writes one line of one.

@@ -55,9 +55,6 @@ inline int counted(Index count) {
   throw std::runtime_error("the tuned convolution has too many tiles for 32-bit indexing");
 }
 
-/// The bytes from one group of 8 channels to the next within a row, padded so that copies meet no bank twice.
-constexpr int group_bytes(int columns) { return 16 * (round_up(columns - 2, 4) + 2); }
-
 __device__ __forceinline__ int wrapped(int index, int extent) {
 #pragma unroll 1
   while (index < 0) index += extent;
@@ -70,35 +67,35 @@ struct Corner {
   int item, column, row, plane, channel;
 };
 
-/// A warp starts to copy `rows` x `Columns` voxels of 32 channels, with zeros for what the volume lacks.
-/// `to` is where the first voxel's channel group `threadIdx.x % 4` goes.
-template <int Columns>
-__device__ __forceinline__ void copy_slab(unsigned to, int row_bytes, const void* data, const Volume& volume,
-                                          const Axes& extent, const Corner& corner, int rows, bool wraps) {
-  constexpr int passes = ceil_div(Columns, 8);
-  const int across = threadIdx.x % 32 / 4;
-  const int channel = corner.channel + threadIdx.x % 4 * channel_group;
+/// A warp starts to copy `rows` x `Columns` voxels of 32 channels, with zeros for what the volume lacks. They become
+/// [row][column] of lines, and `to` is where the first voxel's channel group `threadIdx.x % 4` would go, unswizzled.
+template <int Columns, int Groups>
+__device__ __forceinline__ void copy_slab(unsigned to, const void* data, const Volume volume, const Axes extent,
+                                          const Corner& corner, int rows, bool wraps) {
+  constexpr int passes = ceil_div(Columns, 8), line = Lines<Groups>::bytes;
+  const int across = threadIdx.x % 32 / 4, channel = corner.channel + threadIdx.x % 4 * channel_group;
   const auto place = [&](int index, int limit) { return wraps ? wrapped(index, limit) : index; };
   const auto has = [&](unsigned index, unsigned limit) { return index < limit && (index & volume.spread) == 0; };
   const int plane = place(corner.plane, extent.plane);
   const F16* from[passes];
-  bool live[passes];
+  int live_rows[passes];
 #pragma unroll
   for (int pass = 0; pass < passes; ++pass) {
     const int column = place(corner.column + 8 * pass + across, extent.column);
     from[pass] = static_cast<const F16*>(data) + volume.offset(corner.item, column, plane) + channel;
-    live[pass] = channel < volume.channels && has(column, extent.column) && has(plane, extent.plane);
+    const bool live = channel < volume.channels && has(column, extent.column) && has(plane, extent.plane);
+    live_rows[pass] = live ? extent.row : 0;
   }
   const int period = wraps ? extent.row : 0;
   int row = place(corner.row, extent.row);
-  to += across * 16;
-#pragma unroll 2
-  for (int done = 0; done < rows; ++done, to += row_bytes) {
+  to += across * line;
+#pragma unroll 4
+  for (int done = 0; done < rows; ++done, to += Columns * line) {
     const Index offset = (row >> volume.spread) * volume.row_stride;
 #pragma unroll
-    for (int pass = 0; pass < passes; ++pass) {
-      if (8 * pass + across >= Columns) break;
-      copy_async(to + 8 * 16 * pass, from[pass] + offset, live[pass] && has(row, extent.row));
+    for (int pass = 0; pass < passes; ++pass) {  // 8 lines on, the swizzle is the same
+      if (8 * pass + 8 > Columns && 8 * pass + across >= Columns) break;
+      copy_async(Lines<Groups>::swizzled(to) + 8 * line * pass, from[pass] + offset, has(row, live_rows[pass]));
     }
     if (++row == period) row = 0;
   }
