@@ -2,16 +2,16 @@
 #include <headroom/kernels/mamba2/add_norm.cuh>
 #include <headroom/kernels/mamba2/conv.cuh>
 #include <headroom/kernels/mamba2/gate_norm.cuh>
+#include <headroom/kernels/mamba2/scan_carry.cuh>
 #include <headroom/kernels/mamba2/scan_gradients.cuh>
 #include <headroom/kernels/mamba2/scan_output.cuh>
+#include <headroom/kernels/mamba2/scan_sequence.cuh>
 #include <headroom/kernels/mamba2/scan_states.cuh>
 #include <headroom/kernels/mamba2/steps.cuh>
 #include <headroom/kernels/mamba2/sum_parts.cuh>
 
 namespace headroom::kernels::mamba2 {
 namespace {
-
-constexpr int hopper_shared_bytes = 227 * 1024;
 
 /// Calls `visit<activations, weights>()`.
 template <class Visitor>
@@ -35,6 +35,15 @@ void with_products(const Types& types, const Shape& shape, Visitor visit) {
       types.tf32 ? visit.template operator()<Tf32, 1>() : visit.template operator()<float, 1>();
     }
   });
+}
+
+/// For the kernels that wait on their products rather than on memory.
+template <class P, class Visitor>
+void with_fastest_form(const Launch& on, Visitor visit) {
+  if constexpr (sizeof(Stored<P>) == 2) {
+    if (on.hopper) return visit.template operator()<Hopper<P>>();
+  }
+  visit.template operator()<P>();
 }
 
 dim3 grid_of(Index blocks, unsigned layers = 1) { return {static_cast<unsigned>(blocks), layers}; }
@@ -65,9 +74,26 @@ int fastest_groups(const Shape& shape, int at_once) {
 template <class P>
 void carry_states(const Launch& on, const Scan& scan, const void* d_y = nullptr, void* d_states = nullptr) {
   const Shape& shape = scan.shape;
-  if (shape.chunks_per_item() == 1) return;
-  const dim3 grid = grid_of(shape.items * shape.bands() * ceil_div(shape.state, side), d_y == nullptr ? 1 : 2);
-  launch(scan_states<P>, on, {grid, team_threads, sizeof(StatesShared<Stored<P>>)}, scan, d_y, d_states);
+  const int gaps = shape.chunks_per_item() - 1;
+  if (gaps == 0) return;
+  const unsigned directions = d_y == nullptr ? 1 : 2;
+  const Index tiles = shape.items * shape.bands() * ceil_div(shape.state, side);
+  const bool spreads = gaps >= 12 && 2 * tiles * directions <= on.multiprocessors;
+  const Blocks blocks{grid_of(spreads ? tiles * gaps : tiles, directions), team_threads,
+                      sizeof(StatesShared<Stored<P>>)};
+  launch(scan_states<P>, on, blocks, scan, spreads ? 1 : gaps, d_y, d_states);
+  if (!spreads) return;
+  dim3 grid = grid_of(ceil_div(Index{shape.state} * shape.inner(), carry_threads * carry_elements), directions);
+  grid.z = shape.items;
+  launch(scan_carry<Stored<P>>, on, {grid, carry_threads}, scan, d_states);
+}
+
+template <class P, int Tiles>
+void scan_by_sequence(const Launch& on, const Scan& scan, void* y) {
+  using Shared = SequenceShared<P, Tiles>;
+  static_assert(sizeof(Shared) <= portable_shared_bytes);
+  const Blocks blocks{grid_of(scan.shape.items * scan.shape.bands()), sequence_threads, sizeof(Shared)};
+  with_fastest_form<P>(on, [&]<class Form>() { launch(scan_sequence<Form, Tiles>, on, blocks, scan, y); });
 }
 
 }  // namespace
@@ -145,11 +171,19 @@ int scan_passes(const Types& types, const Shape& shape) {
   return ceil_div(shape.state, tiles_per_pass(types, shape) * side);
 }
 
+bool scan_needs_states(const Launch& on, const Types& types, const Shape& shape) {
+  const bool fills_card = 2 * shape.items * shape.bands() >= on.multiprocessors;
+  return types.compute == Type::f32 || scan_passes(types, shape) > 1 || !(fills_card || shape.chunks_per_item() <= 4);
+}
+
 int scan_groups(const Launch& on, const Shape& shape) { return fastest_groups(shape, on.multiprocessors); }
 
 void scan(const Launch& on, const Types& types, const Scan& scan, void* y) {
   const Shape& shape = scan.shape;
   with_products(types, shape, [&]<class P, int Tiles>() {
+    if constexpr (sizeof(Stored<P>) == 2) {
+      if (!scan_needs_states(on, types, shape)) return scan_by_sequence<P, Tiles>(on, scan, y);
+    }
     using Shared = OutputShared<Stored<P>, Tiles>;
     static_assert(sizeof(Shared) <= portable_shared_bytes);
     carry_states<P>(on, scan);
@@ -164,17 +198,17 @@ void scan(const Launch& on, const Types& types, const Scan& scan, void* y) {
 void scan_backward(const Launch& on, const Types& types, const Scan& scan, const ScanGradients& gradients) {
   const Shape& shape = scan.shape;
   with_products(types, shape, [&]<class P, int Tiles>() {
-    using Shared = GradientsShared<Stored<P>, Tiles>;
-    static_assert(Shared::bytes(1) <= portable_shared_bytes);
+    static_assert(sizeof(GradientsShared<P, Tiles>) <= portable_shared_bytes);
     carry_states<P>(on, scan, gradients.y, gradients.states);
-    int stages = max_stages;
-    while (Shared::bytes(stages) > (on.hopper ? hopper_shared_bytes : portable_shared_bytes)) --stages;
-    const Blocks blocks{grid_of(shape.chunks() * gradients.groups), gradient_threads, Shared::bytes(stages)};
-    ScanGradients of_pass = gradients;
-    for (int first = 0; first < shape.state; first += Tiles * side) {
-      launch(scan_gradients<P, Tiles>, on, blocks, scan, of_pass, stages, first);
-      of_pass.sums += shape.chunks() * shape.bands();
-    }
+    with_fastest_form<P>(on, [&]<class Form>() {
+      const Blocks blocks{grid_of(shape.chunks() * gradients.groups), gradient_threads,
+                          sizeof(GradientsShared<Form, Tiles>)};
+      ScanGradients of_pass = gradients;
+      for (int first = 0; first < shape.state; first += Tiles * side) {
+        launch(scan_gradients<Form, Tiles>, on, blocks, scan, of_pass, first);
+        of_pass.sums += shape.chunks() * shape.bands();
+      }
+    });
   });
 }
 

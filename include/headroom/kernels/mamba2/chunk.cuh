@@ -1,4 +1,4 @@
-// Where a chunk's tiles lie in the scan's arrays.
+// One chunk of the scan: where its tiles lie, and the arithmetic that the kernels share.
 //
 // With sizes s, decays d from the chunk's start, and the state S before the chunk, one head computes
 //   y[i] = sum over j <= i of (c[i] . b[j]) (d[i] / d[j]) s[j] x[j]  +  d[i] c[i] S  +  skip x[i]
@@ -76,5 +76,36 @@ struct Chunk {
             gap >= 0 && gap < gaps ? shape.state - first_state : 0, shape.head_dim - band.first_column};
   }
 };
+
+template <class T, int Tiles>
+__device__ __forceinline__ void fetch_keys(Tile<T> (&to)[Tiles], const Chunk& chunk, const T* mixed, Key key,
+                                           int first_state) {
+  unrolled<Tiles>(
+      [&](int tile) { to[tile].fetch(chunk.keys(mixed, chunk.shape.mixed(), key, first_state + tile * side)); });
+}
+
+/// Scales each column, a step, by its weight in the next state.
+__device__ __forceinline__ void weigh_writers(Strip& strip, const Steps& steps) {
+  each_place(
+      [&](Place at) { at.of(strip) *= at.of_column(steps.size) * decay_after(steps, at.of_column(steps.log2_decay)); });
+}
+
+/// `scores` is c b', so [reader, writer].
+__device__ __forceinline__ void drop_later_writers(Strip& scores) {
+  each_place([&](Place at) { at.of(scores) = at.column() <= at.row() ? at.of(scores) : 0; });
+}
+
+/// Turns `sum` from c S into y.
+template <class P, class T>
+__device__ __forceinline__ void complete_output(Strip& sum, Strip scores, const Tile<T>& x, const Steps& steps,
+                                                float skip) {
+  const float reader[2]{steps.log2_decay[Strip::row(0)], steps.log2_decay[Strip::row(1)]};
+  const Strip direct = widen(strip_of(x));
+  each_place([&](Place at) {
+    at.of(sum) = at.of(sum) * decay_until(reader[at.half]) + skip * at.of(direct);
+    at.of(scores) *= decay_between(at.of_column(steps.log2_decay), reader[at.half]) * at.of_column(steps.size);
+  });
+  add_product<P>(sum, narrow<T>(scores), x);
+}
 
 }  // namespace headroom::kernels::mamba2

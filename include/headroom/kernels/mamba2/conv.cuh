@@ -103,6 +103,7 @@ __global__ __launch_bounds__(conv_threads) void conv_forward(Shape shape, Filter
   Slider slider;
   slider.read<W>(filter, span);
   await_block_copies();
+  if (span.steps_left() <= 0) return;
 
   T* out = mixed + span.run_offset(shape.mixed());
   unrolled<reach>([&](int step) { slider.slide(x[Span::step() + step]); });
@@ -140,16 +141,18 @@ __global__ __launch_bounds__(conv_threads, 5) void conv_gradients(Shape shape, F
       d_filter[taps][i] += d;
     });
   };
-  unrolled<reach>([&](int step) { slider.slide(shared.span.x[Span::step() + step]); });
-  unrolled<reach>([&](int step) { advance(step, true); });
-  T* out = d_projected + shape.inner() + span.run_offset(shape.pitch());
+  if (span.steps_left() > 0) {
+    unrolled<reach>([&](int step) { slider.slide(shared.span.x[Span::step() + step]); });
+    unrolled<reach>([&](int step) { advance(step, true); });
+    T* out = d_projected + shape.inner() + span.run_offset(shape.pitch());
 #pragma unroll taps
-  for (int step = 0; step < run_steps; ++step, out += shape.pitch()) {
-    advance(step + reach, step + reach < run_steps);
-    Channels d_x{};
-    unrolled<run_channels>(
-        [&](int i) { unrolled<taps>([&](int tap) { d_x[i] += slider.weight[i][tap] * d_sum[reach - tap][i]; }); });
-    if (step < span.steps_left()) store(out, d_x);
+    for (int step = 0; step < run_steps; ++step, out += shape.pitch()) {
+      advance(step + reach, step + reach < run_steps);
+      Channels d_x{};
+      unrolled<run_channels>(
+          [&](int i) { unrolled<taps>([&](int tap) { d_x[i] += slider.weight[i][tap] * d_sum[reach - tap][i]; }); });
+      if (step < span.steps_left()) store(out, d_x);
+    }
   }
 
   const int down = threadIdx.x / runs_across, across = threadIdx.x % runs_across;

@@ -130,11 +130,14 @@ void steps_backward(const Launch& on, const Types& types, const Shape& shape, co
 
 void scan(const Launch& on, const Types& types, const Scan& scan, void* y);
 void scan_backward(const Launch& on, const Types& types, const Scan& scan, const ScanGradients& gradients);
+/// Whether `scan` uses `Scan::states`. The backward pass always does.
+bool scan_needs_states(const Launch& on, const Types& types, const Shape& shape);
 /// A state that does not fit shared memory takes several passes.
 int scan_passes(const Types& types, const Shape& shape);
 /// Into how many groups the backward pass should cut the bands, to fill the card.
 int scan_groups(const Launch& on, const Shape& shape);
 
+/// `normed` may be `y`.
 void gate_norm(const Launch& on, const Types& types, const Shape& shape, const void* weight, const void* projected,
                const void* y, void* normed);
 /// `gradient` comes as that of `normed`, which is made again, and leaves as that of `y`.

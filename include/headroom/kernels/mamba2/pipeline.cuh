@@ -1,20 +1,18 @@
 // A ring of buffers in shared memory, which copies fill ahead of the work.
 #pragma once
 
-#include <headroom/kernels/mamba2/tile.cuh>
+#include <headroom/kernels/mamba2/tile_hopper.cuh>
 
 namespace headroom::kernels::mamba2 {
 
-inline constexpr int max_stages = 3;
-
 template <class Layout>
 __device__ __forceinline__ Layout& shared_as() {
-  extern __shared__ __align__(128) unsigned char shared_bytes[];
+  extern __shared__ __align__(1024) unsigned char shared_bytes[];
   return *reinterpret_cast<Layout*>(shared_bytes);
 }
 
 /// Unlike `__syncthreads`, teams may reach it from different branches.
-__device__ __forceinline__ void meet() { asm volatile("bar.sync 1, %0;" ::"r"(blockDim.x) : "memory"); }
+__device__ __forceinline__ void meet() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
 __device__ __forceinline__ void await_block_copies() {
   commit_copies();
@@ -24,8 +22,8 @@ __device__ __forceinline__ void await_block_copies() {
 
 /// Calls `use(i, stage)` for each i below `count`, once the copies that the block's threads started in
 /// `fetch(i, stage)` have arrived. Copies that were started before arrive before `begin()`.
-template <class Stage, class Begin, class Fetch, class Use>
-__device__ __forceinline__ void pipeline(Stage* ring, int stages, int count, Begin begin, Fetch fetch, Use use) {
+template <class P, class Stage, int stages, class Begin, class Fetch, class Use>
+__device__ __forceinline__ void pipeline(Stage (&ring)[stages], int count, Begin begin, Fetch fetch, Use use) {
   int fetched = 0, filling = 0, reading = 0;
   const auto advance = [&](int& slot) { slot = slot + 1 == stages ? 0 : slot + 1; };
   const auto fetch_next = [&] {
@@ -34,7 +32,8 @@ __device__ __forceinline__ void pipeline(Stage* ring, int stages, int count, Beg
     commit_copies();
   };
   const auto await_oldest = [&] {
-    stages == max_stages ? await_copies<max_stages - 2>() : await_copies<0>();
+    await_copies<std::max(stages - 2, 0)>();
+    publish_tiles<P>();
     meet();
   };
 #pragma unroll 1
@@ -43,10 +42,10 @@ __device__ __forceinline__ void pipeline(Stage* ring, int stages, int count, Beg
   begin();
 #pragma unroll 1
   for (int i = 0; i < count; ++i) {
-    if (stages > 1) fetch_next();
+    if constexpr (stages > 1) fetch_next();
     use(i, ring[reading]);
     advance(reading);
-    if (stages == 1) {
+    if constexpr (stages == 1) {
       meet();
       fetch_next();
     }

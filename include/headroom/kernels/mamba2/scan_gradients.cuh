@@ -8,7 +8,7 @@ namespace headroom::kernels::mamba2 {
 
 inline constexpr int gradient_threads = 3 * team_threads;
 
-template <class T, int Tiles>
+template <class P, int Tiles, class T = Stored<P>>
 struct GradientsShared {
   /// c meets y's gradient and the state before the chunk; b meets x and the gradient of the state after it.
   struct Partners {
@@ -20,9 +20,7 @@ struct GradientsShared {
   };
 
   Tile<T> keys[2][Tiles];
-  Stage ring[1];  // and as many more as fit
-
-  static constexpr int bytes(int stages) { return sizeof(GradientsShared) + (stages - 1) * sizeof(Stage); }
+  Stage ring[on_hopper<P> ? 3 : (portable_shared_bytes - sizeof(keys)) / sizeof(Stage)];
 };
 
 /// Sums each of a thread's 16 columns over the warp's rows. Lane i gets columns 2 i and 2 i + 1.
@@ -54,13 +52,13 @@ __device__ __forceinline__ void write_warp_sum(float* to, float part) {
 template <class P, int Tiles>
 struct GradientsBlock {
   using T = Stored<P>;
-  using Shared = GradientsShared<T, Tiles>;
+  using Shared = GradientsShared<P, Tiles>;
   using Stage = Shared::Stage;
   static constexpr int b = static_cast<int>(Key::b), c = static_cast<int>(Key::c);
 
   const Scan& scan;
   const ScanGradients& d;
-  int stages, first_state;
+  int first_state;
   const Shape& shape = scan.shape;
   Shared& shared = shared_as<Shared>();
   Chunk chunk = Chunk::numbered(shape, blockIdx.x / d.groups);
@@ -72,11 +70,13 @@ struct GradientsBlock {
 
   /// The paths inside the chunk, and x's gradient.
   __device__ __forceinline__ void work_on_x() const {
-    Strip scores{}, d_scores{};  // [writer, reader]
-    float own_score[2]{};        // the diagonal, which `scores` leaves out
-    pipeline(
-        shared.ring, stages, group.count,
+    Operand<T> held_scores;  // [writer, reader]
+    Strip d_scores{};
+    float own_score[2]{};  // the diagonal, which `held_scores` leaves out
+    pipeline<T>(           // this team has no copies to publish
+        shared.ring, group.count,
         [&] {
+          Strip scores{};
           unrolled<Tiles>([&](int tile) {
             add_product<P, Read::transposed>(scores, strip_of(shared.keys[b][tile]), shared.keys[c][tile]);
           });
@@ -85,6 +85,7 @@ struct GradientsBlock {
             if (at.column() <= at.row()) at.of(scores) = 0;
           });
           unrolled<2>([&](int half) { own_score[half] = warp_sum<4>(own_score[half]); });
+          held_scores = narrow<T>(scores);
         },
         [](int, Stage&) {},
         [&](int i, const Stage& stage) {
@@ -93,8 +94,9 @@ struct GradientsBlock {
           const float writer[2]{steps.log2_decay[Strip::row(0)], steps.log2_decay[Strip::row(1)]};
           const float size[2]{steps.size[Strip::row(0)], steps.size[Strip::row(1)]};
 
-          Strip paths{};
-          add_product<P, Read::transposed>(paths, strip_of(stage.of[b].values), d_y);
+          Strip paths;
+          add_product<P, Read::transposed>(paths, strip_of(stage.of[b].values), d_y, true);
+          const Strip scores = widen_anew(held_scores);
           float by_reader[16]{}, by_writer[2]{}, own[2]{};
           each_place([&](Place at) {
             const float decay = decay_between(writer[at.half], at.of_column(steps.log2_decay));
@@ -111,9 +113,10 @@ struct GradientsBlock {
           write_row_sums(sums(i).own, {own[0] * own_score[0], own[1] * own_score[1]});
           write_warp_sum(sums(i).skip, first_state == 0 ? own[0] + own[1] : 0);
 
-          Strip d_x{};
-          unrolled<Tiles>(
-              [&](int tile) { add_product<P>(d_x, strip_of(shared.keys[b][tile]), stage.of[b].state[tile]); });
+          Strip d_x;
+          unrolled<Tiles>([&](int tile) {
+            add_product<P>(d_x, strip_of(shared.keys[b][tile]), stage.of[b].state[tile], tile == 0);
+          });
           each_place([&](Place at) { at.of(d_x) *= decay_after(steps, writer[at.half]); });
           add_product<P>(d_x, inside, d_y);
           const Strip direct = widen(strip_of(d_y));
@@ -122,8 +125,7 @@ struct GradientsBlock {
             at.of(d_x) = at.of(d_x) * size[at.half] + at.of(direct) * (skip + own_score[at.half] * size[at.half]);
           });
           const Window<T> out = chunk.values(static_cast<T*>(d.mixed), shape.mixed(), Band(shape, group.first + i));
-          if (first_state > 0) add(d_x, out);
-          write(out, d_x);
+          write(out, d_x, first_state > 0);
         });
     each_place([&](Place at) { at.of(d_scores) = at.column() >= at.row() ? at.of(d_scores) : 0; });
     write(d_scores_tile(), d_scores);
@@ -148,13 +150,10 @@ struct GradientsBlock {
   __device__ __forceinline__ void work_on(Key key) const {
     const int own = static_cast<int>(key);
     const bool reads = key == Key::c;
-    unrolled<Tiles>([&](int tile) {
-      shared.keys[own][tile].fetch(
-          chunk.keys(static_cast<const T*>(scan.mixed), shape.mixed(), key, first_state + tile * side));
-    });
+    fetch_keys(shared.keys[own], chunk, static_cast<const T*>(scan.mixed), key, first_state);
     Strip d_key[Tiles]{};
-    pipeline(
-        shared.ring, stages, group.count, [] {}, [&](int i, Stage& stage) { fetch_partners(key, i, stage); },
+    pipeline<P>(
+        shared.ring, group.count, [] {}, [&](int i, Stage& stage) { fetch_partners(key, i, stage); },
         [&](int i, const Stage& stage) {
           const Steps& steps = stage.steps;
           float decay[2], weight[2], by_state[2]{};
@@ -165,8 +164,8 @@ struct GradientsBlock {
           });
           const Operand<T> values = strip_of(stage.of[own].values);
           unrolled<Tiles>([&](int tile) {
-            Strip product{};
-            add_product<P, Read::transposed>(product, values, stage.of[own].state[tile]);
+            Strip product;
+            add_product<P, Read::transposed>(product, values, stage.of[own].state[tile], true);
             const Strip keys = widen(strip_of(shared.keys[own][tile]));
             each_place([&](Place at) {
               at.of(d_key[tile]) += at.of(product) * weight[at.half];
@@ -199,14 +198,10 @@ struct GradientsBlock {
 template <class P, int Tiles>
 __global__ __launch_bounds__(gradient_threads, 1) void scan_gradients(const __grid_constant__ Scan scan,
                                                                       const __grid_constant__ ScanGradients gradients,
-                                                                      int stages, int first_state) {
-  const GradientsBlock<P, Tiles> block{scan, gradients, stages, first_state};
-  const int team = __shfl_sync(all_lanes, threadIdx.x / team_threads, 0);  // so that the compiler sees it as uniform
-  if (team == 0) {
-    block.work_on_x();
-  } else {
-    block.work_on(team == 1 ? Key::b : Key::c);
-  }
+                                                                      int first_state) {
+  const GradientsBlock<P, Tiles> block{scan, gradients, first_state};
+  const int own = team();
+  own == 0 ? block.work_on_x() : block.work_on(own == 1 ? Key::b : Key::c);
 }
 
 }  // namespace headroom::kernels::mamba2

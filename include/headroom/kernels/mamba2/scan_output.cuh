@@ -7,12 +7,11 @@ namespace headroom::kernels::mamba2 {
 
 template <class T, int Tiles>
 union OutputShared {
-  static constexpr int stages = sizeof(T) == 2 ? 3 : 2;
   static constexpr int blocks_per_multiprocessor = 3;
   struct Stage {
     Tile<T> x, state[Tiles];
     Steps steps;
-  } ring[stages];
+  } ring[sizeof(T) == 2 ? 3 : 2];
   struct {
     Tile<T> b[Tiles], c[Tiles];
   } keys;
@@ -29,10 +28,8 @@ __global__ __launch_bounds__(team_threads,
   const Group group(shape, blockIdx.x % groups, groups);
   const T *mixed = static_cast<const T*>(scan.mixed), *states = static_cast<const T*>(scan.states);
 
-  unrolled<Tiles>([&](int tile) {
-    shared.keys.b[tile].fetch(chunk.keys(mixed, shape.mixed(), Key::b, first_state + tile * side));
-    shared.keys.c[tile].fetch(chunk.keys(mixed, shape.mixed(), Key::c, first_state + tile * side));
-  });
+  fetch_keys(shared.keys.b, chunk, mixed, Key::b, first_state);
+  fetch_keys(shared.keys.c, chunk, mixed, Key::c, first_state);
   await_block_copies();
   Operand<T> c[Tiles];
   Strip scores{};  // [reader, writer]
@@ -40,11 +37,11 @@ __global__ __launch_bounds__(team_threads,
     c[tile] = strip_of(shared.keys.c[tile]);
     add_product<P, Read::transposed>(scores, c[tile], shared.keys.b[tile]);
   });
-  each_place([&](Place at) { at.of(scores) = at.column() <= at.row() ? at.of(scores) : 0; });
+  drop_later_writers(scores);
   meet();
 
-  pipeline(
-      shared.ring, Shared::stages, group.count, [] {},
+  pipeline<P>(
+      shared.ring, group.count, [] {},
       [&](int i, Shared::Stage& stage) {
         const Band band(shape, group.first + i);
         stage.x.fetch(chunk.values(mixed, shape.mixed(), band));
@@ -54,25 +51,10 @@ __global__ __launch_bounds__(team_threads,
         fetch(stage.steps, scan.steps[chunk.of_head(band.head)]);
       },
       [&](int i, const Shared::Stage& stage) {
-        const Steps& steps = stage.steps;
-        const float reader[2]{steps.log2_decay[Strip::row(0)], steps.log2_decay[Strip::row(1)]};
-        Strip weights;
-        each_place([&](Place at) {
-          const float decay = decay_between(at.of_column(steps.log2_decay), reader[at.half]);
-          at.of(weights) = at.of(scores) * decay * at.of_column(steps.size);
-        });
-        const Operand<T> inside = narrow<T>(weights);
-
         Strip sum{};
         if (chunk.position > 0) unrolled<Tiles>([&](int tile) { add_product<P>(sum, c[tile], stage.state[tile]); });
-        const Strip x = widen(strip_of(stage.x));
-        const float skip = first_state == 0 ? steps.skip : 0;
-        each_place([&](Place at) { at.of(sum) = at.of(sum) * decay_until(reader[at.half]) + skip * at.of(x); });
-        add_product<P>(sum, inside, stage.x);
-
-        const Window<T> out = chunk.values(y, shape.inner(), Band(shape, group.first + i));
-        if (first_state > 0) add(sum, out);
-        write(out, sum);
+        complete_output<P>(sum, scores, stage.x, stage.steps, first_state == 0 ? stage.steps.skip : 0);
+        write(chunk.values(y, shape.inner(), Band(shape, group.first + i)), sum, first_state > 0);
       });
 }
 

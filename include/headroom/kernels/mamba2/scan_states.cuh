@@ -8,30 +8,31 @@ namespace headroom::kernels::mamba2 {
 
 template <class T>
 struct StatesShared {
-  static constexpr int stages = sizeof(T) == 2 ? 3 : 2;
   struct Stage {
     Tile<T> keys, values;
     Steps steps;
-  } ring[stages];
+  } ring[sizeof(T) == 2 ? 3 : 2];
 };
 
-/// The grid is (items * bands * tiles of the state, directions).
+/// The grid is (items * bands * tiles of the state * runs, directions). A run is `run_chunks` long, and starts from
+/// zeros: it is a whole item, or one chunk for `scan_carry` to finish.
 template <class P, class T = Stored<P>>
-__global__ __launch_bounds__(team_threads) void scan_states(const __grid_constant__ Scan scan, const T* d_y,
-                                                            T* d_states) {
+__global__ __launch_bounds__(team_threads) void scan_states(const __grid_constant__ Scan scan, int run_chunks,
+                                                            const T* d_y, T* d_states) {
   using Shared = StatesShared<T>;
   const Shape& shape = scan.shape;
   const bool forward = blockIdx.y == 0;
   const int tiles = ceil_div(shape.state, side), gaps = shape.chunks_per_item() - 1;
   const int first_state = blockIdx.x % tiles * side;
   const Band band(shape, blockIdx.x / tiles % shape.bands());
-  const unsigned item = blockIdx.x / tiles / shape.bands();
-  const auto chunk_at = [&](int i) { return Chunk{shape, item, forward ? i : gaps - i}; };
+  const unsigned run = blockIdx.x / tiles / shape.bands(), runs = gaps / run_chunks, item = run / runs;
+  const int first = run % runs * run_chunks;
+  const auto chunk_at = [&](int i) { return Chunk{shape, item, forward ? first + i : gaps - first - i}; };
   const T* mixed = static_cast<const T*>(scan.mixed);
 
   Strip state{};
-  pipeline(
-      shared_as<Shared>().ring, Shared::stages, gaps, [] {},
+  pipeline<P>(
+      shared_as<Shared>().ring, run_chunks, [] {},
       [&](int i, Shared::Stage& stage) {
         const Chunk chunk = chunk_at(i);
         stage.keys.fetch(chunk.keys(mixed, shape.mixed(), forward ? Key::b : Key::c, first_state));
@@ -43,9 +44,7 @@ __global__ __launch_bounds__(team_threads) void scan_states(const __grid_constan
         const float kept = whole_decay(steps);
         Strip keys = widen(strip_of<Read::transposed>(stage.keys));
         if (forward) {
-          each_place([&](Place at) {
-            at.of(keys) *= at.of_column(steps.size) * decay_after(steps, at.of_column(steps.log2_decay));
-          });
+          weigh_writers(keys, steps);
         } else {
           each_place([&](Place at) { at.of(keys) *= decay_until(at.of_column(steps.log2_decay)); });
         }

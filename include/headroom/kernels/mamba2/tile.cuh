@@ -1,5 +1,5 @@
 // Products of 64 x 64 matrices by a team of four warps, each of which owns a strip of 16 rows.
-// `P` is the arithmetic: Bf16, F16 or Tf32 on tensor cores, or float in IEEE multiply-adds.
+// `P` is the arithmetic: Bf16, F16, Hopper<either> or Tf32 on tensor cores, or float in IEEE multiply-adds.
 #pragma once
 
 #include <headroom/kernels/mamba2/launchers.hpp>
@@ -9,13 +9,27 @@
 namespace headroom::kernels::mamba2 {
 
 struct Tf32 {};
+template <class T>
+struct Hopper {};
+
 template <class P>
-using Stored = std::conditional_t<std::is_same_v<P, Tf32>, float, P>;
+inline constexpr bool on_hopper = false;
+template <class T>
+inline constexpr bool on_hopper<Hopper<T>> = true;
+
+template <class P>
+struct Storage : std::conditional<std::is_same_v<P, Tf32>, float, P> {};
+template <class T>
+struct Storage<Hopper<T>> : Storage<T> {};
+template <class P>
+using Stored = Storage<P>::type;
 
 inline constexpr int team_threads = 128;
 
 __device__ __forceinline__ int lane() { return threadIdx.x % 32; }
 __device__ __forceinline__ int warp_in_team() { return threadIdx.x / 32 % 4; }
+/// The shuffle shows the compiler that a warp's lanes agree.
+__device__ __forceinline__ int team() { return __shfl_sync(all_lanes, threadIdx.x / team_threads, 0); }
 
 /// A matrix in global memory. A tile that is cut from it has zeros beyond its rows and columns.
 template <class T>
@@ -26,7 +40,7 @@ struct Window {
 
 /// A matrix in shared memory. Each row's 16-byte pieces are permuted, so that a column spreads over the banks.
 template <class T>
-struct alignas(128) Tile {
+struct alignas(1024) Tile {
   static constexpr int piece = 16 / sizeof(T);
   T values[side * side];
 
@@ -116,6 +130,14 @@ __device__ __forceinline__ Strip widen(Packed<T> packed) {
   return strip;
 }
 
+/// For a loop. The compiler would otherwise widen it once, ahead of the loop, into twice the registers.
+template <class Held>
+__device__ __forceinline__ Strip widen_anew(Held& held) {
+  if constexpr (!std::is_same_v<Held, Strip>)
+    unrolled<16>([&](int i) { asm volatile("" : "+r"(held.pair(i / 2, i % 2))); });
+  return widen(held);
+}
+
 enum class Read { plain, transposed };
 
 /// The warp's strip of a tile.
@@ -138,9 +160,11 @@ __device__ __forceinline__ Operand<T> strip_of(const Tile<T>& tile) {
   return strip;
 }
 
-/// sum += left * right.
+/// sum += left * right. If it `starts` the sum, which must be a constant, what `sum` held does not count.
 template <class P, Read How = Read::plain>
-__device__ __forceinline__ void add_product(Strip& sum, const Packed<P>& left, const Tile<P>& right) {
+__device__ __forceinline__ void add_product(Strip& sum, const Packed<P>& left, const Tile<P>& right,
+                                            bool starts = false) {
+  if (starts) sum = {};
   unrolled<16>([&](int i) {
     const int k = i / 4, n = i % 4;
     const P* row = How == Read::plain ? right.at(lane() % 16, 16 * n + lane() / 16 * 8) + 16 * k * side
@@ -193,7 +217,9 @@ __device__ __forceinline__ void add_ieee_product(Strip& sum, const Strip& left, 
 }
 
 template <class P, Read How = Read::plain>
-__device__ __forceinline__ void add_product(Strip& sum, const Strip& left, const Tile<float>& right) {
+__device__ __forceinline__ void add_product(Strip& sum, const Strip& left, const Tile<float>& right,
+                                            bool starts = false) {
+  if (starts) sum = {};
   if constexpr (std::is_same_v<P, Tf32>) {
     add_tf32_product<How>(sum, left, right);
   } else {
@@ -223,35 +249,33 @@ __device__ __forceinline__ void transpose_among_four(unsigned (&values)[4]) {
   });
 }
 
+/// With `adds`, it adds to what an earlier kernel wrote.
 template <class T>
-__device__ __forceinline__ void write(const Window<T>& to, Strip strip) {
+__device__ __forceinline__ void write(const Window<T>& to, Strip strip, bool adds = false) {
+  const auto put = [&]<class Bits>(Bits bits, int row, int column) {
+    if (row >= to.rows || column >= to.columns) return;
+    Bits& place = *reinterpret_cast<Bits*>(to.origin + (row * to.pitch + column));
+    if (adds) {
+      using Unit = std::conditional_t<sizeof(T) == 4, float,
+                                      std::conditional_t<std::is_same_v<T, F16>, __half2, __nv_bfloat162>>;
+      const Bits earlier = place;
+      unrolled<sizeof(Bits) / 4>(
+          [&](int i) { reinterpret_cast<Unit*>(&bits)[i] += reinterpret_cast<const Unit*>(&earlier)[i]; });
+    }
+    place = bits;
+  };
   if constexpr (sizeof(T) == 4) {
-    each_pair(strip, [&](float* two, int row, int column) {
-      if (row < to.rows && column < to.columns)
-        store(to.origin + (row * to.pitch + column), Pack<float, 2>{two[0], two[1]});
-    });
+    each_pair(strip, [&](float* two, int row, int column) { put(float2{two[0], two[1]}, row, column); });
   } else {  // lanes trade pairs, so that each stores 16 bytes
     Packed<T> packed = narrow<T>(strip);
     unrolled<4>([&](int i) {
-      const int half = i / 2, first = i % 2 * 4, row = Strip::row(half), column = 8 * (first + lane() % 4);
+      const int half = i / 2, first = i % 2 * 4;
       unsigned piece[4];
       unrolled<4>([&](int block) { piece[block] = packed.pair(first + block, half); });
       transpose_among_four(piece);
-      if (row < to.rows && column < to.columns) {
-        *reinterpret_cast<uint4*>(to.origin + (row * to.pitch + column)) = {piece[0], piece[1], piece[2], piece[3]};
-      }
+      put(uint4{piece[0], piece[1], piece[2], piece[3]}, Strip::row(half), 8 * (first + lane() % 4));
     });
   }
-}
-
-/// Adds what an earlier kernel wrote.
-template <class T>
-__device__ __forceinline__ void add(Strip& strip, const Window<T>& from) {
-  each_pair(strip, [&](float* two, int row, int column) {
-    if (row >= from.rows || column >= from.columns) return;
-    const Pack<float, 2> earlier = load<2>(from.origin + (row * from.pitch + column));
-    unrolled<2>([&](int i) { two[i] += earlier[i]; });
-  });
 }
 
 }  // namespace headroom::kernels::mamba2

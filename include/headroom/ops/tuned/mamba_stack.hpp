@@ -102,7 +102,7 @@ class Mixer {
     std::tie(projected_, mixed_, steps_, y_) = std::tie(kept[0], kept[1], kept[2], kept[3]);
   }
 
-  Tensor forward() {
+  Tensor forward(bool trains) {
     projected_ = rows_of(shape_.pitch());
     Tensor used = multiplied(projected_);
     at::mm_out(used, input_, weights_.in.t());
@@ -111,8 +111,9 @@ class Mixer {
     steps_ = records<k::Steps>(shape_.chunks() * shape_.heads, input_);
     k::steps(on_, types_, shape_, head_weights(), address(projected_), address<k::Steps>(steps_));
     y_ = rows_of(shape_.inner());
-    k::scan(on_, types_, scan(states()), address(y_));
-    const Tensor normed = rows_of(shape_.inner());
+    k::scan(on_, types_, scan(k::scan_needs_states(on_, types_, shape_) ? states() : Tensor()), address(y_));
+    if (!trains) mixed_.reset();
+    const Tensor normed = trains ? rows_of(shape_.inner()) : y_;
     k::gate_norm(on_, types_, shape_, address(weights_.norm), address(projected_), address(y_), address(normed));
     return at::mm(normed, weights_.out.t());
   }
@@ -200,16 +201,16 @@ struct Mix : torch::autograd::Function<Mix> {
   static Tensor of(const Tensor& input, std::int64_t length, const MambaWeights& w) {
     const variable_list all{input,        w.in,        w.out,         w.norm,     w.scan.dt_bias,
                             w.scan.a_log, w.scan.skip, w.conv.weight, w.conv.bias};
-    return apply(at::TensorList(all), length);
+    return apply(at::TensorList(all), length, at::GradMode::is_enabled());
   }
 
-  static Tensor forward(AutogradContext* context, at::TensorList given, std::int64_t length) {
+  static Tensor forward(AutogradContext* context, at::TensorList given, std::int64_t length, bool trains) {
     variable_list saved = given.vec();
     Tensor &in = saved[1], &out = saved[2];
     in = with_aligned_rows(in.to(saved[0].scalar_type()));
     out = out.to(saved[0].scalar_type());
     Mixer mixer = mixer_of(saved, length);
-    Tensor update = mixer.forward();
+    Tensor update = mixer.forward(trains);
     std::ranges::move(mixer.kept(), std::back_inserter(saved));
     context->save_for_backward(std::move(saved));
     context->saved_data["length"] = length;
@@ -221,7 +222,7 @@ struct Mix : torch::autograd::Function<Mix> {
     Mixer mixer = mixer_of(saved, context->saved_data["length"].toInt());
     mixer.restore(at::TensorList(saved).slice(operands));
     variable_list gradients = mixer.backward(d_outputs[0]);
-    gradients.emplace_back();  // for `length`
+    gradients.resize(operands + 2);  // none for `length` and `trains`
     return gradients;
   }
 };
