@@ -7,6 +7,7 @@ option(HEADROOM_WERROR "Treat warnings as errors" OFF)
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_BUILD_RPATH $ORIGIN) # so that bin/ can be moved with the library in it
   if(NOT CMAKE_BUILD_TYPE)
     add_compile_options(-O2)
   endif()
@@ -31,6 +32,7 @@ add_library(headroom::headroom ALIAS headroom)
 target_link_libraries(headroom INTERFACE headroom::core headroom::libtorch)
 
 include(.cmake/densities.cmake)
+include(.cmake/images.cmake)
 include(.cmake/kernels.cmake)
 include(.cmake/python.cmake)
 

@@ -40,9 +40,31 @@ make_venv() {
 # pip does not touch the network for what is already installed.
 pip_install() { make_venv && "$venv/bin/python" -m pip install -q --disable-pip-version-check "$@"; }
 
+# For images, Parquet and Lance. Everything else builds without them, so a machine that cannot fetch them goes on.
+install_data_packages() {
+  local wanted=("pyarrow>=25" "pylance>=15") cuda
+  cuda=$("$python" -c 'import importlib.metadata as m; print(*m.requires("torch"))' 2>/dev/null | grep -oE 'cudnn-cu[0-9]+' | head -1) || true
+  [[ $cuda == cudnn-cu12 ]] && wanted+=(nvidia-nvjpeg-cu12)
+  [[ $cuda == cudnn-cu13 ]] && wanted+=("nvidia-nvjpeg==13.0.*")
+  pip_install --retries 1 "${wanted[@]}" || echo "Going on without: ${wanted[*]}"
+}
+
+# The S3 server of the tests, which skip without it.
+install_garage() {
+  [[ -n ${HEADROOM_GARAGE:-} || -x $venv/garage/bin/garage ]] || command -v garage >/dev/null && return
+  local conda
+  for conda in micromamba mamba conda; do
+    command -v $conda >/dev/null || continue
+    $conda create -y -q -p "$venv/garage" --override-channels -c conda-forge garage
+    return
+  done
+  echo "The S3 tests will skip: they need garage on the PATH, or micromamba or conda to install it from conda-forge"
+}
+
 prepare() {
   install_packages g++ cmake ninja-build pkg-config python3-dev python3-venv libfmt-dev libtomlplusplus-dev \
-    nlohmann-json3-dev libcli11-dev libzstd-dev libblosc-dev libzip-dev zlib1g-dev liblz4-dev libbz2-dev liblzma-dev
+    nlohmann-json3-dev libcli11-dev libzstd-dev libblosc-dev libzip-dev zlib1g-dev liblz4-dev libbz2-dev liblzma-dev \
+    libjpeg-dev libpng-dev
   python=${PYTHON:-python3}
   has_module "$python" torch || [[ ! -x $venv/bin/python ]] || python=$venv/bin/python
   if ! has_module "$python" torch && [[ -z ${LIBTORCH:-} && ! -e ${CONDA_PREFIX:-/usr}/lib/libtorch_cpu.so ]]; then
@@ -50,6 +72,7 @@ prepare() {
     pip_install torch==2.11.0 numpy
     python=$venv/bin/python
   fi
+  install_data_packages
   if [[ $testing == ON ]]; then
     install_packages doctest-dev
     grep -qs '^ID=debian' /etc/os-release && install_packages chromium # Ubuntu has only a snap
@@ -57,10 +80,12 @@ prepare() {
     has_module "$venv/bin/python" torch || pip_install torch==2.11.0
     pip_install "torch==$("$venv/bin/python" -c 'import importlib.metadata as m; print(m.version("torch"))')" \
       torchvision -r "$root/tests/requirements.txt"
+    install_garage
   fi
   # shellcheck disable=SC2086  # CMAKE_ARGS is a list of words
   cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DHEADROOM_TESTS=$testing \
-    -DPython3_EXECUTABLE="$("$python" -c 'import sys; print(sys.executable)')" ${CMAKE_ARGS:-}
+    -DPython3_EXECUTABLE="$("$python" -c 'import sys; print(sys.executable)')" \
+    -DHEADROOM_DATA_PYTHON="$venv/bin/python" ${CMAKE_ARGS:-}
   # A compiler that has read LibTorch holds about 3 GiB.
   local jobs=$(($(awk '/MemAvailable/ {print $2}' /proc/meminfo) / 3000000))
   cmake --build "$build" -j $((jobs < 1 ? 1 : jobs < $(nproc) ? jobs : $(nproc)))

@@ -3,11 +3,12 @@ add_library(headroom_reports STATIC compare.cpp report.cpp)
 target_link_libraries(headroom_reports PUBLIC headroom::core CLI11::CLI11)
 
 # A library, so that a user's runner can add models without compiling the commands again.
-add_library(headroom_runner STATIC catalog.cpp conv.cpp list.cpp run.cpp runner.cpp)
+add_library(headroom_runner STATIC catalog.cpp conv.cpp data.cpp list.cpp run.cpp runner.cpp)
 add_library(headroom::runner ALIAS headroom_runner)
 target_include_directories(headroom_runner PUBLIC .)
 target_link_libraries(headroom_runner PUBLIC headroom::headroom $<TARGET_NAME_IF_EXISTS:headroom::kernels>
-                      PRIVATE headroom_reports $<TARGET_NAME_IF_EXISTS:headroom::densities>)
+                      PRIVATE headroom_reports $<TARGET_NAME_IF_EXISTS:headroom::densities>
+                              $<TARGET_NAME_IF_EXISTS:headroom::images>)
 target_precompile_headers(headroom_runner PRIVATE precompiled.hpp)
 set_source_files_properties(runner.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 if(TARGET headroom::python)

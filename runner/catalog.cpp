@@ -5,6 +5,9 @@
 #ifdef HEADROOM_DENSITIES
 #include <headroom/data/density_data.hpp>
 #endif
+#ifdef HEADROOM_IMAGES
+#include <headroom/data/image_data.hpp>
+#endif
 
 namespace headroom::runner {
 
@@ -19,6 +22,15 @@ Catalog& catalog() {
 #else
     for (const char* type : {"zarr", "chgcar"}) {
       catalog.add_missing_data(type, "install zstd, c-blosc, libzip and zlib with their headers, and build again");
+    }
+#endif
+#ifdef HEADROOM_IMAGES
+    catalog.add<ImagesData, ParquetData, LanceData>();
+#else
+    for (const char* type : {"images", "parquet", "lance"}) {
+      catalog.add_missing_data(type,
+                               "run setup.sh, or install libjpeg-turbo and libpng with their headers, and pyarrow 25 "
+                               "or later, and build again");
     }
 #endif
 #ifdef HEADROOM_PYTHON

@@ -14,6 +14,7 @@ void add_run(CLI::App& app, Invocation& invocation);
 void add_list(CLI::App& app, Invocation& invocation);
 void add_report(CLI::App& app, Invocation& invocation);
 void add_compare(CLI::App& app, Invocation& invocation);
+void add_data(CLI::App& app, Invocation& invocation);
 void add_conv(CLI::App& app, Invocation& invocation);
 
 }  // namespace headroom::runner

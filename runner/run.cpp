@@ -32,6 +32,7 @@ int run(Arguments arguments, const std::string& program) {
     }
     return 0;
   }
+  for (const Job& job : run.jobs()) catalog().expect_data(job);
   const OutputFolder folder(arguments.out.empty() ? std::nullopt : std::optional(arguments.out), arguments.resume);
   Interrupted::catch_signals();
   const std::string advice =

@@ -12,7 +12,7 @@ int main(int argc, char** argv) {
   app.set_version_flag("--version", std::string(version));
   app.require_subcommand(0, 1);
   Invocation invocation{{argv, argv + argc}};
-  for (const auto add : {add_run, add_report, add_compare, add_conv, add_list}) add(app, invocation);
+  for (const auto add : {add_run, add_report, add_compare, add_data, add_conv, add_list}) add(app, invocation);
   try {
     app.parse(argc, argv);
     return invocation.status;

@@ -4,6 +4,7 @@
 #include <headroom/config/job.hpp>
 #include <headroom/data/stored_tensors.hpp>
 #include <headroom/measure/network_bench.hpp>
+#include <headroom/measure/no_model.hpp>
 #include <headroom/sweep/sweep.hpp>
 #include <headroom/verify/model.hpp>
 
@@ -40,6 +41,12 @@ class Catalog {
   [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
   [[nodiscard]] bool is_network(const Job& job) const { return models_.contains(job.subject.model); }
 
+  /// Throws InputError if the job's data has yet to be made.
+  void expect_data(const Job& job) const {
+    const Schema& schema = *std::ranges::find(vocabulary_.data, job.data_type, &Schema::type);
+    if (schema.expect_present) schema.expect_present(job.data);
+  }
+
   [[nodiscard]] std::size_t expected_requests(const Job& job) const {
     return sweeps_.at(job.sweep_type).expected(job.sweep);
   }
@@ -51,7 +58,12 @@ class Catalog {
 
   [[nodiscard]] std::unique_ptr<Bench> bench(const Job& job, const DeviceInfo& device) const {
     if (!is_network(job)) return benches_.at(job.subject.model)(job, device);
-    const auto network = [make = factory(job), options = job.model](c10::Device on) { return make(options, on); };
+    NetworkFactory network = [make = factory(job), options = job.model](c10::Device on) { return make(options, on); };
+    if (job.settings.mode == Mode::load) {
+      network = [options = decode<NoModel::Options>(job.model, UnknownKeys::ignore)](c10::Device on) {
+        return std::make_shared<NoModel>(options, on);
+      };
+    }
     return std::make_unique<NetworkBench>(network, source(job), precisions_.at(job.subject.precision), job.settings,
                                           device);
   }
@@ -118,6 +130,9 @@ class Catalog {
     using Options = typename D::Options;
     Schema schema = schema_of<Options>(D::type);
     schema.samples = [](const Json& options) { return D::samples(decode<Options>(options)); };
+    if constexpr (requires { &D::expect_present; }) {
+      schema.expect_present = [](const Json& options) { D::expect_present(decode<Options>(options)); };
+    }
     list(vocabulary_.data, std::move(schema));
     sources_[std::string(D::type)] = [](const Job& job, const Feed& feed) {
       return D::open(decode<Options>(job.data), job.sample, feed);
@@ -133,7 +148,11 @@ class Catalog {
   }
 
   [[nodiscard]] SourceFactory source(const Job& job) const {
-    return [open = sources_.at(job.data_type), job](const Feed& feed) { return open(job, feed); };
+    return [open = sources_.at(job.data_type), job](Feed feed) {
+      if (job.model.contains("classes") && job.model["classes"].is_number_integer())
+        feed.classes = job.model["classes"].get<std::int64_t>();
+      return open(job, feed);
+    };
   }
 
   Vocabulary vocabulary_;

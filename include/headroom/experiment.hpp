@@ -17,6 +17,7 @@ class LocalRun {
  public:
   LocalRun(std::string_view model, const Json& options, const Arithmetic& arithmetic, const Settings& settings)
       : arithmetic_(arithmetic), settings_(decode<Settings>(encode(settings))) {  // decoding checks them
+    expect(settings.mode != Mode::load, "mode", "train or infer, since an Experiment loads no data", settings.mode);
     result_.machine = describe_machine(!same_name(settings.device, "cpu"));
     const std::string id = resolve_device(settings.device, result_.machine);
     subject_ = {.workload = std::string(model),

@@ -31,7 +31,7 @@ template <std::same_as<Catalog> C = Catalog>
 C builtin_catalog() {
   C catalog;
   catalog.template add<F32, F32Strict, Tf32, Bf16Mixed, Fp16Mixed, Bf16, F64>();
-  catalog.template add<ResUNet, ViT, TFT, Mamba2, Liquid, Conv>();
+  catalog.template add<ResUNet, ViT, TFT, Mamba2, Liquid, Conv, NoModel>();
   catalog.template add<OomBisection, FixedList>();
   catalog.template add<SyntheticData, TensorsData>();
   return catalog;

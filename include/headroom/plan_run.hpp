@@ -8,6 +8,7 @@
 #include <headroom/report/output_folder.hpp>
 #include <headroom/report/progress.hpp>
 #include <headroom/result/conditions.hpp>
+#include <headroom/result/share.hpp>
 
 namespace headroom {
 
@@ -22,6 +23,7 @@ class PlanRun {
     result_.command = without_secrets(command).get<std::vector<std::string>>();
     result_.complete = false;
     result_.experiment = std::move(plan.experiment);
+    result_.notes = std::move(plan.notes);
     result_.machine = isolator_.machine(!std::ranges::all_of(jobs_, on_cpu));
     for (Job& job : jobs_) {
       try {
@@ -31,6 +33,7 @@ class PlanRun {
       }
       note_conditions(result_, job.settings, device_of(job));
       job.settings.device = job.subject.device;
+      if (job.data_type == detail::default_type("data")) synthetic_.insert(job.subject.data);
     }
     drop_repeated_jobs(jobs_);
   }
@@ -66,6 +69,7 @@ class PlanRun {
       throw;
     }
     progress_.clear();
+    add_shares_of_synthetic(result_.cases, synthetic_);
     folder.save_with_reports(result_);
     return result_;
   }
@@ -137,6 +141,7 @@ class PlanRun {
   Isolator isolator_;
   Result result_;
   std::vector<Case> finished_;
+  std::set<std::string> synthetic_;  // the names of such sources
 };
 
 }  // namespace headroom

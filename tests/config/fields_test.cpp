@@ -28,7 +28,7 @@ TEST_CASE("a field error has the path, what was expected and what was seen") {
   CHECK_THROWS_WITH(decode<Settings>(Json::parse(R"({"optimizer": {"rate": 1}})")),
                     "optimizer.rate: unknown key; valid: type, lr");
   CHECK_THROWS_WITH(decode<Settings>(Json::parse(R"({"mode": "eval"})")),
-                    R"(mode: expected one of train, infer, saw "eval")");
+                    R"(mode: expected one of train, infer, load, saw "eval")");
 }
 
 TEST_CASE("a result survives JSON, with null for what was not measured") {

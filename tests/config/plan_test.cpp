@@ -120,7 +120,7 @@ TEST_CASE("an error has the line, the key, what was seen and what is valid") {
   CHECK(error_of("").starts_with(": model.type: missing; valid: net, other"));
   CHECK(error_of("[model]\ntype = 'absent'") == R"(:2:8: model.type: this build has no "absent": install it)");
   CHECK(error_of("[model\n").starts_with(":1:7: "));
-  CHECK(error_of(net, {"mode=eval"}) == R"(--set mode: mode: expected one of train, infer, saw "eval")");
+  CHECK(error_of(net, {"mode=eval"}) == R"(--set mode: mode: expected one of train, infer, load, saw "eval")");
   CHECK(error_of(net + "[[workload]]\ntiming.steps = 1\n[[workload]]\n").starts_with(":2:8: two workloads"));
 }
 

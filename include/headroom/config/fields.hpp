@@ -19,10 +19,9 @@
 #include <vector>
 
 #define HEADROOM_VISIT_FIELD(member) visit(#member, self.member);
-#define HEADROOM_FIELDS(...)                                                     \
-  static void fields(auto& self, auto&& visit) {                                 \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HEADROOM_VISIT_FIELD, __VA_ARGS__)) \
-  }
+#define HEADROOM_VISIT_FIELDS(...) NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HEADROOM_VISIT_FIELD, __VA_ARGS__))
+#define HEADROOM_FIELDS(...) \
+  static void fields(auto& self, auto&& visit) { HEADROOM_VISIT_FIELDS(__VA_ARGS__) }
 
 namespace headroom {
 

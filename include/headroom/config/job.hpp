@@ -8,6 +8,9 @@
 
 namespace headroom {
 
+/// The model of an experiment that only loads data, and names none.
+inline constexpr std::string_view no_model_type = "none";
+
 /// A subject, and all that is needed to measure it. Paths here are absolute; those in `subject` are as written.
 struct Job {
   Subject subject{};
@@ -40,10 +43,12 @@ class JobReader {
     std::vector<std::string_view> names;
     names.reserve(schemas.size());
     for (const Schema& each : schemas) names.push_back(each.type);
-    if (table == "model" && !entries_.contains(key)) {
+    const bool only_loads = table == "model" && same_name(json_text(value("mode")), json_text(encode(Mode::load)));
+    if (table == "model" && !entries_.contains(key) && !only_loads) {
       throw located({key, fmt::format("missing; valid: {}", fmt::join(names, ", "))});
     }
-    const Schema& chosen = schemas[at(key, [&] { return choose(names, value(key, detail::default_type(table))); })];
+    const Json type = value(key, only_loads ? no_model_type : detail::default_type(table));
+    const Schema& chosen = schemas[at(key, [&] { return choose(names, type); })];
     if (chosen.missing) throw located({key, fmt::format("this build has no \"{}\": {}", chosen.type, *chosen.missing)});
     return chosen;
   }
@@ -115,11 +120,25 @@ class JobReader {
       use_sample(jobs.emplace_back(job), sample);
       if (const auto& check = schema("model").check_job) at("", [&] { check(jobs.back()); });
     }
+    at("", [&] { check_mode(job); });
+    // Synthetic data is never loaded, and is often one of the sources of a file that `--set mode=load` is run on.
+    if (job.settings.mode == Mode::load && job.data_type == detail::default_type("data")) jobs.clear();
     return jobs;
   }
 
  private:
   static bool typed(std::string_view table) { return table == "model" || table == "sweep" || table == "data"; }
+
+  static void check_mode(const Job& job) {
+    const Settings& settings = job.settings;
+    if (settings.mode != Mode::load) {
+      return expect(job.subject.model != no_model_type, "mode", R"("load", since there is no model)", settings.mode);
+    }
+    expect(!settings.verify, "verify", R"(false, since mode = "load" runs no model)", settings.verify);
+    if (job.sweep_type == detail::default_type("sweep")) {
+      throw FieldError("mode", R"("load" has no model whose memory could be searched, so it needs sweep.batch)");
+    }
+  }
 
   [[nodiscard]] Json value(const std::string& key, const Json& otherwise = {}) const {
     return entries_.contains(key) ? entries_.at(key).value : otherwise;
@@ -163,7 +182,7 @@ class JobReader {
     static const Json known = [] {
       Json keys{{"name", nullptr}, {"precision", nullptr}};
       keys.update(encode(Settings{}));
-      for (const char* table : {"model", "sweep", "data", "workload"}) keys[table] = nullptr;
+      for (const char* table : {"model", "sweep", "data", "roots", "workload"}) keys[table] = nullptr;
       return keys;
     }();
     Json given = Json::object();
@@ -203,6 +222,7 @@ class JobReader {
   }
 
   [[nodiscard]] Path absolute(const std::string& key, const std::string& written) const {
+    if (written.find("://") != std::string::npos) return {written};
     const char* home = std::getenv("HOME");
     if (written.starts_with("~/") && home != nullptr) return {home + written.substr(1)};
     const auto folder = entries_.contains(key) ? entries_.at(key).folder : std::filesystem::path(source_).parent_path();

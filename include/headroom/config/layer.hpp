@@ -14,6 +14,7 @@ struct Entry {
   Json value;
   std::string where;             // "exp.toml:4:13"
   std::filesystem::path folder;  // that a path in it is relative to
+  bool shared = false;           // given once for all [[data]] tables, not all of which need have such a key
 
   [[nodiscard]] InputError error(std::string_view key, std::string_view problem) const {
     return InputError(fmt::format("{}: {}: {}", where, key, problem));
@@ -23,7 +24,8 @@ struct Entry {
 /// By dotted key, at most two deep: "precision", "model.hidden".
 using Entries = std::map<std::string, Entry>;
 
-inline constexpr std::array<std::string_view, 6> table_names{"model", "sweep", "data", "optimizer", "memory", "timing"};
+inline constexpr auto table_names =
+    std::to_array<std::string_view>({"model", "sweep", "data", "optimizer", "memory", "timing", "roots"});
 
 struct Layer {
   Entries entries{};
@@ -69,7 +71,7 @@ inline void override_entries(Entries& base, const Entries& over) {
     if (base.contains(key) && base.at(key).value.is_object() && value.is_object()) {
       (value = base.at(key).value).update(entry.value, true);
     }
-    base.insert_or_assign(key, Entry{value, entry.where, entry.folder});
+    base.insert_or_assign(key, Entry{value, entry.where, entry.folder, entry.shared});
   }
 }
 }  // namespace detail
@@ -127,6 +129,7 @@ inline Layer overridden(Layer base, const Layer& over) {
   if (!base.data.empty()) {
     Entries for_data;
     std::ranges::copy_if(over.entries, std::inserter(for_data, for_data.end()), in_data);
+    for (auto& [key, entry] : for_data) entry.shared = true;
     for (Entries& table : base.data) detail::override_entries(table, for_data);
     std::erase_if(rest, in_data);
   }

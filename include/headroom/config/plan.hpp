@@ -2,7 +2,9 @@
 #pragma once
 
 #include <headroom/config/job.hpp>
+#include <headroom/config/roots.hpp>
 #include <headroom/config/toml_file.hpp>
+#include <headroom/result/conditions.hpp>
 
 #include <set>
 
@@ -11,6 +13,7 @@ namespace headroom {
 struct Plan {
   Json experiment = Json::object();  // the file with every default filled in, and no secret
   std::vector<Job> jobs{};
+  std::vector<std::string> notes{};
 };
 
 inline constexpr std::size_t case_limit = 100'000;
@@ -32,7 +35,10 @@ class Planner {
     Json described, data = Json::array();
     for (const Entries& table : layer.data) {
       Entries entries = layer.entries;
-      entries.insert(table.begin(), table.end());
+      for (const auto& [key, entry] : table) {
+        const auto takes_it = [&, &key = key](const Entries& each) { return takes(each, key); };
+        if (!entry.shared || takes_it(table) || std::ranges::none_of(layer.data, takes_it)) entries.emplace(key, entry);
+      }
       described = add(entries, keys_that_tell_apart(table, layer.data));
       data.push_back(described["data"]);
     }
@@ -43,6 +49,11 @@ class Planner {
   std::vector<Job> jobs;
 
  private:
+  [[nodiscard]] bool takes(const Entries& data, const std::string& key) const {
+    if (key == "data.name" || (data.contains("data.type") && data.at("data.type").value.is_array())) return true;
+    return JobReader(data, vocabulary_, source_).schema("data").fields.contains(key.substr(key.find('.') + 1));
+  }
+
   /// Two sources with one type and no name are told apart by their paths.
   static std::vector<std::string> keys_that_tell_apart(const Entries& table, const std::vector<Entries>& tables) {
     const auto label = [](const Entries& each) {
@@ -139,19 +150,23 @@ inline Plan read_plan(const std::filesystem::path& file, const std::vector<std::
   const Layer base = reader.read(document);
   detail::Planner planner(vocabulary, file.string());
   Json described = Json::array();
+  std::vector<std::string> notes;
   for (const Layer& workload : workloads) {
     Layer layer = overridden(base, workload);
     // A change of type drops keys, which must not be those of another --set.
     for (const bool types : {true, false}) {
       for (const std::string& assignment : assignments) {
         const Layer set = layer_of_assignment(assignment);
+        expect_known_roots(set.entries, layer.entries);
         const auto is_type = [](const auto& each) { return each.first.ends_with(".type"); };
         if (std::ranges::any_of(set.entries, is_type) == types) layer = overridden(layer, set);
       }
     }
+    for (std::string& note : apply_roots(layer)) add_note(notes, std::move(note));
     described.push_back(without_secrets(planner.add_workload(layer)));
   }
-  return {single ? described[0] : Json{{"workload", described}}, std::move(planner.jobs)};
+  if (planner.jobs.empty()) throw InputError(file.string() + R"(: mode = "load" needs [data] that is not synthetic)");
+  return {single ? described[0] : Json{{"workload", described}}, std::move(planner.jobs), std::move(notes)};
 }
 
 /// Results are joined on subjects, so no two jobs may share one. Call it once devices are resolved.

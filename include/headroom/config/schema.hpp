@@ -32,6 +32,8 @@ struct Schema {
   std::function<Json(const Json&)> complete{};
   /// For data sources. It runs before anything is measured, and no tensor op.
   std::function<std::vector<Sample>(const Json&)> samples{};
+  /// For data that `runner data` can make, and so need not exist until it is measured. Throws InputError.
+  std::function<void(const Json&)> expect_present{};
   /// For models. Throws FieldError for a setting that this one cannot honour, and amends what the result will say.
   std::function<void(Job&)> check_job{};
   /// For a part that this build lacks: how to get it.

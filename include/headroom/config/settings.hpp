@@ -10,8 +10,8 @@ namespace headroom {
 enum class Kernels { stock, tuned };
 constexpr auto names_of(Kernels /*tag*/) { return std::to_array<std::string_view>({"stock", "tuned"}); }
 
-enum class Mode { train, infer };
-constexpr auto names_of(Mode /*tag*/) { return std::to_array<std::string_view>({"train", "infer"}); }
+enum class Mode { train, infer, load };
+constexpr auto names_of(Mode /*tag*/) { return std::to_array<std::string_view>({"train", "infer", "load"}); }
 
 enum class OptimizerType { adam, adamw, sgd };
 constexpr auto names_of(OptimizerType /*tag*/) { return std::to_array<std::string_view>({"adam", "adamw", "sgd"}); }

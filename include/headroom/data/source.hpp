@@ -2,6 +2,7 @@
 #pragma once
 
 #include <headroom/models/convert.hpp>
+#include <headroom/result/loading.hpp>
 
 namespace headroom {
 
@@ -11,6 +12,8 @@ struct Feed {
   std::int64_t items;
   c10::Device device;
   c10::ScalarType type;
+  std::int64_t seed = 0;
+  std::optional<std::int64_t> classes{};  // labels must be below it
 };
 
 class Source {
@@ -20,6 +23,17 @@ class Source {
   /// Goes back to the first batch. With `reload`, it is read again when next asked for.
   virtual void rewind(bool reload) = 0;
   [[nodiscard]] virtual std::int64_t batches_per_epoch() const { return 1; }
+  /// Whether `next` gives a batch that it has kept, unless told to reload.
+  [[nodiscard]] virtual bool resident() const { return false; }
+
+  // The rest are for a source that works ahead.
+
+  /// Waits until it has nothing more to do on the device.
+  virtual void settle() {}
+  virtual void start_window() {}
+  /// Waits until the window has loaded the `items` that it used. What was fetched before it must not flatter the store.
+  virtual std::optional<Loading> end_window(std::int64_t /*items*/) { return std::nullopt; }
+  [[nodiscard]] virtual std::vector<std::string> notes() const { return {}; }
 };
 
 using SourceFactory = std::function<std::unique_ptr<Source>(const Feed&)>;
@@ -36,6 +50,7 @@ class ResidentSource final : public Source {
   void rewind(bool reload) override {
     if (reload) batch_.reset();
   }
+  [[nodiscard]] bool resident() const override { return true; }
 
  private:
   std::function<Batch()> load_;

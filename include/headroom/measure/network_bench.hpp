@@ -56,7 +56,7 @@ class NetworkBench final : public Bench {
       forget_times(measured);
       drop_unfinished_backward();
     }
-    if (network_) count_weights(measured);
+    if (network_ && settings_.mode != Mode::load) count_weights(measured);
     measured.stock_ops = kernels.stock_ops();
     std::ranges::move(kernels.notes(), std::back_inserter(measured.notes));
     return measured;
@@ -77,7 +77,8 @@ class NetworkBench final : public Bench {
       network_ = std::move(network);
       held_when_built_ = meter_->allocated_now();
     }
-    const auto source = make_source_({*network_, request.batch, device_, arithmetic_.param});
+    const auto source = make_source_({*network_, request.batch, device_, arithmetic_.param, settings_.seed});
+    measured.notes = source->notes();
     const std::optional<Flops> flops = describe_input(*source, measured);
     heartbeat();
     meter_->reset_peaks();
@@ -97,7 +98,10 @@ class NetworkBench final : public Bench {
     memory.growth_bytes_per_step = loop.growth();
     if (flops) add_rates(*flops, measured);
     judge_memory(measured);
-    if (!measured.loss->first || !measured.loss->last || loop.never_updated()) {
+    if (settings_.mode == Mode::load) {
+      measured.loss.reset();
+      memory.gradients_bytes = memory.optimizer_bytes = std::nullopt;
+    } else if (!measured.loss->first || !measured.loss->last || loop.never_updated()) {
       measured.status = Status::diverged;
       measured.message = measured.loss->first && measured.loss->last ? "the gradients overflow at every loss scale"
                                                                      : "the loss is not finite";
@@ -144,7 +148,8 @@ class NetworkBench final : public Bench {
   /// A size that does not fit has no speed.
   static void forget_times(Case& c) {
     c.step_ms = c.forward_ms = c.backward_ms = c.optimizer_ms = c.data_wait_ms = c.epoch_s = std::nullopt;
-    c.items_per_s = c.tflops = c.mfu = std::nullopt;
+    c.items_per_s = c.tflops = c.mfu = c.window_s = std::nullopt;
+    c.loading.reset();
   }
 
   /// Tied weights count once.

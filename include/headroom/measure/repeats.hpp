@@ -4,6 +4,8 @@
 #include <headroom/measure/bench.hpp>
 #include <headroom/result/statistics.hpp>
 
+#include <span>
+
 namespace headroom {
 
 namespace detail {
@@ -16,6 +18,17 @@ inline std::optional<Series> pooled(const std::vector<Case>& runs, std::optional
   }
   all.median = median(all.repeats);
   return all;
+}
+
+inline void add_up_windows(const std::vector<Case>& runs, Case& merged) {
+  if (!merged.window_s) return;
+  merged.window_s = runs[0].window_s;
+  merged.loading = runs[0].loading;
+  for (const Case& run : std::span(runs).subspan(1)) {
+    *merged.window_s += *run.window_s;
+    if (merged.loading) merged.loading->add(*run.loading);
+  }
+  if (merged.loading) merged.loading->find_limit(*merged.window_s, merged.forward_ms.has_value());
 }
 }  // namespace detail
 
@@ -42,6 +55,7 @@ inline Case measure_repeatedly(Request request, int repeats, const std::function
     for (const Case& run : runs) time += 1 / *(run.*rate);
     merged.*rate = static_cast<double>(runs.size()) / time;
   }
+  detail::add_up_windows(runs, merged);
   return merged;
 }
 

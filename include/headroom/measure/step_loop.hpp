@@ -29,7 +29,7 @@ class StepLoop {
       : parts_(parts),
         device_(parts.device.id),
         wants_graph_(parts.settings.kernels == Kernels::tuned && parts.settings.graph && device_.is_cuda() &&
-                     !parts.settings.timing.epochs) {}
+                     !parts.settings.timing.epochs && !loads_only()) {}
 
   /// `since_start` began before the model was built.
   void run(Case& measured, const Stopwatch& since_start) {
@@ -60,6 +60,7 @@ class StepLoop {
   };
 
   [[nodiscard]] bool training() const { return parts_.settings.mode == Mode::train; }
+  [[nodiscard]] bool loads_only() const { return parts_.settings.mode == Mode::load; }
 
   /// Whether steps are now what they will be for the rest of a run.
   [[nodiscard]] bool usable() const {
@@ -79,6 +80,7 @@ class StepLoop {
     std::optional<CardMonitor> monitor;
     if (parts_.device.pci_bus_id) monitor.emplace(*parts_.device.pci_bus_id);
     Samples samples;
+    parts_.source.start_window();
     const Stopwatch window;
     if (const auto epochs = parts_.settings.timing.epochs) {
       for (int epoch = 0; epoch < *epochs; ++epoch) time_epoch(samples);
@@ -86,14 +88,21 @@ class StepLoop {
       while (!schedule.done(samples.step, window.seconds())) advance(&samples);
     }
     const auto items = std::ssize(samples.step) * parts_.request.batch * parts_.request.micro_batches;
-    measured.items_per_s = static_cast<double>(items) / window.seconds();
+    const Stopwatch restocking;
+    if ((measured.loading = parts_.source.end_window(items))) {
+      samples.step.back() += restocking.ms();
+      samples.wait.back() += restocking.ms();
+      measured.loading->find_limit(window.seconds(), !loads_only());
+    }
+    measured.window_s = window.seconds();
+    measured.items_per_s = static_cast<double>(items) / *measured.window_s;
     if (monitor) measured.card = monitor->finish(*measured.items_per_s);
 
     measured.stable = schedule.stable();
     measured.epoch_s = series_of(samples.epoch);
     if (!measured.epoch_s) measured.step_ms = series_of(samples.step);
     measured.data_wait_ms = series_of(samples.wait);
-    measured.forward_ms = series_of(samples.forward);
+    if (!loads_only()) measured.forward_ms = series_of(samples.forward);
     if (!training()) return;
     measured.backward_ms = series_of(samples.backward);
     measured.optimizer_ms = series_of(samples.optimizer);
@@ -111,7 +120,10 @@ class StepLoop {
   void advance(Samples* samples = nullptr) {
     const Stopwatch clock;
     std::vector<Batch> batches(parts_.request.micro_batches);
-    for (Batch& batch : batches) batch = parts_.source.next();
+    for (Batch& batch : batches) {
+      if (loads_only() && parts_.source.resident()) parts_.source.rewind(true);
+      batch = parts_.source.next();
+    }
     const double wait_ms = clock.ms();
     launch(batches);
     synchronize(device_);
@@ -138,7 +150,10 @@ class StepLoop {
       ops::note("The step waits for the device (an .item(), or a copy from the host), so it is not a CUDA graph.");
     }
     if (wants_graph_ && steps_ > 1) {
-      if (!graph_) graph_.emplace(parts_.step, batches);
+      if (!graph_) {
+        parts_.source.settle();  // another thread's use of the card could spoil the capture
+        graph_.emplace(parts_.step, batches);
+      }
       replaying_ = true;
       return graph_->launch(batches);
     }

@@ -22,9 +22,10 @@ inline Text outcome(const Result& result) {
   if (result.cases.empty()) return {"No case was measured."};
   const std::string devices = some_of(devices_used(result, device_phrase));
   if (const Case& only = result.cases.front(); result.cases.size() == 1 && time_ms(&only) && peak_bytes(&only)) {
-    return {fmt::format("On {}, {} in {} at batch {} takes {} a {} and peaks at {}.", devices, only.workload,
-                        only.precision, batch_text(only), time_text(time_ms(&only)),
-                        only.step_ms ? "step" : "cold epoch", bytes_text(peak_bytes(&only)))};
+    return {fmt::format("On {}, {} in {} at batch {} takes {} a {} and peaks at {}.", devices,
+                        only.mode == "load" ? "loading " + only.data : only.workload, only.precision, batch_text(only),
+                        time_text(time_ms(&only)), only.step_ms ? "step" : "cold epoch",
+                        bytes_text(peak_bytes(&only)))};
   }
   Tally tally;
   for (const Case& each : result.cases) tally.count(each.status);

@@ -97,9 +97,10 @@ struct Study {
   [[nodiscard]] const std::string& at(std::string_view key) const { return value_of(facets, key); }
   [[nodiscard]] bool searched() const { return advice != nullptr && advice->sweep != "list"; }
 
-  /// Recommending the only size that was listed would be noise.
+  /// Recommending the only size that was listed would be noise, and without a model no size is known to fit.
   [[nodiscard]] bool advises() const {
-    return advice != nullptr && (searched() || cases.size() > 1 || advice->effective_batch || advice->failed);
+    return advice != nullptr && advice->mode != "load" &&
+           (searched() || cases.size() > 1 || advice->effective_batch || advice->failed);
   }
 };
 

@@ -57,6 +57,8 @@ inline std::string off_trend(const Curve& curve) {
 
 /// By means, since a median would hide stalls.
 inline std::string waited_for_data(const Case& measured) {
+  if (measured.loading || measured.mode == "load")
+    return "";  // a store's findings say more, and loading is all waiting
   const auto mean = [](const std::optional<Series>& series) -> Figure {
     if (!series) return std::nullopt;
     if (series->samples.empty()) return series->median;

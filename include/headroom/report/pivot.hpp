@@ -29,6 +29,8 @@ class Pivot {
     std::erase_if(rows_, [](const Row& row) { return std::ssize(row) - std::ranges::count(row, nullptr) < 2; });
   }
 
+  [[nodiscard]] const std::string& key() const { return key_; }
+
   /// Whether no two cases differ in this axis alone.
   [[nodiscard]] bool empty() const { return rows_.empty(); }
 

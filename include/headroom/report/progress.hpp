@@ -13,6 +13,7 @@ namespace headroom {
 inline std::string short_label(const Job& job) {
   const Subject& subject = job.subject;
   std::string label = subject.workload + job.model_axes;
+  if (subject.data != Subject{}.data && !subject.sample) label += " from " + subject.data + ",";
   if (subject.sample) label += " " + *subject.sample;
   label += " " + subject.precision;
   if (subject.kernels != "stock") label += " " + subject.kernels;

@@ -8,6 +8,7 @@
 #include <headroom/report/findings.hpp>
 #include <headroom/report/format.hpp>
 #include <headroom/report/pivot.hpp>
+#include <headroom/report/sources.hpp>
 
 namespace headroom {
 namespace report {
@@ -132,7 +133,8 @@ inline Document report_document(const Result& result) {
   const std::vector<Study>& studies = numbered;
   const std::vector<Point> points = points_of(studies);
   const Axes axes(pointers_to(studies));
-  const std::vector<Pivot> pivots = pivots_of(points, axes);
+  std::vector<Pivot> pivots = pivots_of(points, axes);
+  if (has_stores(points)) std::erase_if(pivots, [](const Pivot& pivot) { return pivot.key() == "data"; });
   const std::vector<Curve> curves = curves_of(points, axes);
 
   Section answer;
@@ -161,6 +163,7 @@ inline Document report_document(const Result& result) {
 
   List found;
   for (const Pivot& pivot : pivots) pivot.add_findings(found);
+  add_source_findings(found, points, axes);
   add_size_findings(found, curves, axes);
   add_held_back_findings(found, points, axes);
   Section findings{"Findings"}, cases{"Cases"}, notes{"Notes"};
@@ -173,6 +176,7 @@ inline Document report_document(const Result& result) {
   Document document{points.empty() ? "headroom" : some_of(workloads.keys) + " on " + some_of(devices_used(result))};
   document.add(std::move(answer));
   document.add(std::move(findings));
+  document.add(sources_section(points, axes));
   for (const Pivot& pivot : pivots) document.add(pivot.section());
   document.add(std::move(cases));
   document.add(std::move(variants));

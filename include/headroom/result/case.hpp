@@ -1,7 +1,7 @@
 // What one measurement found. A figure that was not measured is empty, and null in JSON.
 #pragma once
 
-#include <headroom/config/fields.hpp>
+#include <headroom/result/loading.hpp>
 
 namespace headroom {
 
@@ -20,10 +20,10 @@ struct Subject {
 };
 
 /// As HEADROOM_FIELDS, for a record that extends Subject.
-#define HEADROOM_SUBJECT_FIELDS(...)                                             \
-  static void fields(auto& self, auto&& visit) {                                 \
-    ::headroom::Subject::fields(self, visit);                                    \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HEADROOM_VISIT_FIELD, __VA_ARGS__)) \
+#define HEADROOM_SUBJECT_FIELDS(...)             \
+  static void fields(auto& self, auto&& visit) { \
+    ::headroom::Subject::fields(self, visit);    \
+    HEADROOM_VISIT_FIELDS(__VA_ARGS__)           \
   }
 
 enum class Status { ok, tight, oom, skipped, too_large, diverged, timeout, error };
@@ -118,9 +118,12 @@ struct Case : Subject {
   std::optional<bool> graph{};           // whether the step was replayed as a CUDA graph
   std::vector<std::string> stock_ops{};  // in a tuned case, the ops that ran in stock form
   std::optional<double> setup_s{}, wall_s{};
+  std::optional<double> window_s{}, share_of_synthetic{};
+  std::optional<Loading> loading{};
   HEADROOM_SUBJECT_FIELDS(batch, micro_batches, purpose, isolation, status, message, notes, parameters, input, memory,
                           step_ms, forward_ms, backward_ms, optimizer_ms, data_wait_ms, epoch_s, stable, items_per_s,
-                          flops_per_item, tflops, peak_tflops, mfu, loss, card, graph, stock_ops, setup_s, wall_s)
+                          flops_per_item, tflops, peak_tflops, mfu, loss, card, graph, stock_ops, setup_s, wall_s,
+                          window_s, share_of_synthetic, loading)
 };
 
 }  // namespace headroom

@@ -1,0 +1,73 @@
+// A Lance table: on this machine, on S3, or in LanceDB Enterprise.
+#pragma once
+
+#include <headroom/data/images/lance_helper.hpp>
+
+#include <mutex>
+#include <numeric>
+
+namespace headroom::images {
+
+class LanceStore final : public Store {
+ public:
+  explicit LanceStore(const Options& options)
+      : readers_(options.readers.value_or(options.local() ? 8 : 16)), address_(options.address()), idle_(readers_) {
+    std::iota(idle_.begin(), idle_.end(), 0);
+    std::optional<S3Access> s3;
+    if (!options.enterprise()) {
+      // Our own listing says more plainly than Lance would that a key is wrong or a bucket is missing.
+      const Location location(options, traffic);
+      location.list_existing([](const std::string& /*name*/, std::int64_t /*size*/) {});
+      s3 = location.s3();
+    }
+    helper_.emplace(options, s3, readers_);
+    const Json open{{"do", "open"}, {"images", options.image_columns()}, {"labels", options.label_column}};
+    count_ = helper_->ask(0, open).header["count"];
+    if (count_ == 0) throw input_error("{}: it holds no rows", address_);
+  }
+
+  [[nodiscard]] std::int64_t count() const override { return count_; }
+  [[nodiscard]] int readers() const override { return readers_; }
+  [[nodiscard]] bool joins(const Rows& rows, std::int64_t /*row*/) const override { return rows.size() < 256; }
+  [[nodiscard]] std::string name_of(std::int64_t row) const override {
+    return fmt::format("{}, row {}", address_, row);
+  }
+  [[nodiscard]] bool counts_retries() const override { return false; }
+  void cancel() override { helper_->kill(); }
+
+  void read(const Rows& rows, const Emit& emit) override {
+    const auto [header, payload] = take(rows);
+    traffic.bytes += header.at("bytes").get<std::int64_t>();
+    traffic.requests += header.at("requests").get<std::int64_t>();
+    ByteSpan rest = bytes_of(payload);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const Json& label = header.at("labels").at(i);
+      if (label.is_null()) throw input_error("{}: the label has no value", name_of(rows[i]));
+      const std::size_t size = header.at("sizes").at(i);
+      emit({payload, rest.first(size), label, rows[i]});
+      rest = rest.subspan(size);
+    }
+  }
+
+ private:
+  /// There is a channel for each reader. One that fails is not used again, as its reader ends.
+  LanceHelper::Message take(const Rows& rows) {
+    std::unique_lock lock(mutex_);
+    const std::size_t channel = idle_.back();
+    idle_.pop_back();
+    lock.unlock();
+    LanceHelper::Message answer = helper_->ask(channel, {{"do", "take"}, {"rows", rows}});
+    lock.lock();
+    idle_.push_back(channel);
+    return answer;
+  }
+
+  int readers_;
+  std::string address_;
+  std::optional<LanceHelper> helper_;
+  std::int64_t count_ = 0;
+  std::mutex mutex_;
+  std::vector<std::size_t> idle_;
+};
+
+}  // namespace headroom::images

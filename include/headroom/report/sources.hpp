@@ -1,0 +1,89 @@
+// Stores side by side: how much of the synthetic speed each keeps, and what holds it back.
+#pragma once
+
+#include <headroom/report/axes.hpp>
+
+namespace headroom::report {
+
+inline const Loading* loading_of(const Case* measured) {
+  return ran(measured) && measured->loading ? &*measured->loading : nullptr;
+}
+
+inline bool has_stores(const std::vector<Point>& points) {
+  return std::ranges::any_of(points, [](const Point& point) { return loading_of(point.measured) != nullptr; });
+}
+
+/// A store is named even if it is the only one.
+inline Axes with_data(Axes axes) {
+  if (!axes.has("data")) axes.keys.emplace_back("data");
+  return axes;
+}
+
+inline Section sources_section(std::vector<Point> points, const Axes& axes) {
+  Section section{"By data source"};
+  if (!has_stores(points)) return section;
+  std::erase_if(points, [](const Point& point) { return point.measured->purpose == Purpose::probe; });
+  Table table{.caption =
+                  "All figures are of the timed window, which ends once the store has given as much as was used."};
+  with_data(axes).add_columns(table, points, [](const Point& point, const auto& key) { return point.study->at(key); });
+  const auto add = [&](std::string title, Role role, const auto& text_of) {
+    table.add({std::move(title), role}, points, [&](const Point& point) { return text_of(point.measured); });
+  };
+  const auto add_figure = [&](std::string title, Role role, Figure Case::* figure, const auto& text_of) {
+    add(std::move(title), role, [&](const Case* each) { return text_of(figure_of(each, figure)); });
+  };
+  const auto add_loading = [&](std::string title, Role role, const auto& text_of) {
+    add(std::move(title), role, [&](const Case* each) { return loading_of(each) ? text_of(*each->loading) : ""; });
+  };
+  const auto share_text = [](Figure share) { return percent_text(share, 1); };
+  if (axes.batches) add("batch", Role::label, [](const Case* each) { return batch_text(*each); });
+  add("status", Role::word, status_text);
+  add_figure("time", Role::number, &Case::window_s,
+             [](Figure seconds) { return seconds ? time_text(1e3 * *seconds) : ""; });
+  add_figure("images/s", Role::number, &Case::items_per_s, number_text);
+  add_figure("TFLOP/s", Role::number, &Case::tflops, number_text);
+  add_figure("MFU", Role::number, &Case::mfu, share_text);
+  add_figure("of synthetic", Role::number, &Case::share_of_synthetic, share_text);
+  add_loading("waiting", Role::number,
+              [](const Loading& its) { return time_text(1e3 * (its.read_wait_s + its.decode_wait_s)); });
+  add_loading("limit", Role::word, [](const Loading& its) { return std::string(name_of(its.limit)); });
+  add_loading("read", Role::detail, [](const Loading& its) { return readable_bytes(its.bytes); });
+  add_loading("requests", Role::detail, [](const Loading& its) { return std::to_string(its.requests); });
+  add_loading("retries", Role::detail,
+              [](const Loading& its) { return its.retries > 0 ? count_text(its.retries) : ""; });
+  add_loading("decoder", Role::detail,
+              [](const Loading& its) { return its.gpu_decoded > 0 ? its.decoder : "libjpeg-turbo"; });
+  section.blocks.emplace_back(std::move(table));
+  return section;
+}
+
+inline void add_source_findings(List& findings, const std::vector<Point>& points, const Axes& axes) {
+  const Axes named = with_data(axes);
+  const auto add = [&](fmt::format_string<std::string> sentence, Tone tone, const auto& holds) {
+    std::vector<std::string> names;
+    for (const Point& point : points) {
+      if (const Loading* its = loading_of(point.measured); its && holds(*point.measured, *its))
+        names.push_back(named.name(point));
+    }
+    if (!names.empty()) findings.items.push_back({fmt::format(sentence, some_of(names)), tone});
+  };
+  const auto limited_by = [](Limit limit) {
+    return [limit](const Case&, const Loading& its) { return its.limit == limit; };
+  };
+  add("The model is the limit, not the data, for {}.", Tone::plain, limited_by(Limit::model));
+  add("Reading is the limit for {}: more `readers` or a nearer store would help.", Tone::warning,
+      limited_by(Limit::reading));
+  add("Decoding is the limit for {}: more `workers`, more cores or smaller images would help.", Tone::warning,
+      limited_by(Limit::decoding));
+  add("Steps hardly wait, yet are slower than on synthetic data, for {}: loading shares the device or the cores.",
+      Tone::warning, [](const Case& each, const Loading& its) {
+        return its.limit == Limit::model && each.share_of_synthetic.value_or(1) < 0.95;
+      });
+  add("The window was short beside the store's large reads, so most of its images came before it, for {}: more "
+      "`timing.steps` would show the store's speed.",
+      Tone::warning, [](const Case&, const Loading& its) { return 2 * its.bytes < its.image_bytes; });
+  add("Over twice the images' bytes were read for {}: with Parquet, set `shuffle_block` to the row group's size.",
+      Tone::warning, [](const Case&, const Loading& its) { return its.bytes > 2 * its.image_bytes + 64 * MiB; });
+}
+
+}  // namespace headroom::report

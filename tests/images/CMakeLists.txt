@@ -1,0 +1,7 @@
+if(TARGET headroom::images)
+  headroom_test(read_images TOOL SOURCES read_images.cpp LIBRARIES headroom::images)
+  if(HEADROOM_CUDA)
+    target_include_directories(read_images SYSTEM PRIVATE ${HEADROOM_CUDA_INCLUDE} ${HEADROOM_CUDA_CRT})
+    target_link_libraries(read_images PRIVATE ${HEADROOM_CUDART})
+  endif()
+endif()
