@@ -105,6 +105,12 @@ def test_what_the_kernels_do_not_cover_is_listed(tool, spec, precision):
     assert reply["stock_ops"] == STOCK
 
 
+def test_flops_leave_out_the_product_that_carries_states(tool):
+    spec, chunks = mamba2(2, 8, 24, 300, layers=3), 5
+    stock, tuned = (tool.ask(spec, device="cuda", kernels=kernels)["flops"] for kernels in ("stock", "tuned"))
+    assert stock["matrix"] - tuned["matrix"] == 3 * 2 * chunks**2 * 24 * 16
+
+
 def test_the_runner_verifies_each_precision(runner):
     precisions = ["f32", "tf32", "fp16-mixed", "bf16"]
     model = "model = {type = 'mamba2', d_model = 96, layers = 2, d_state = 72, length = 141}"

@@ -42,12 +42,12 @@ class Layer : public Module {
     return {pre_norm_->weight, in_->weight, {conv_->weight, conv_->bias}, scan_, norm_->weight, out_->weight};
   }
 
-  /// The projections, and the scan's products over whole chunks.
-  [[nodiscard]] std::int64_t flops(std::int64_t length) const {
+  /// The projections, and the scan's products over whole chunks. Fused, it needs none to carry states between them.
+  [[nodiscard]] std::int64_t flops(std::int64_t length, bool fused) const {
     const std::int64_t inner = options_.inner(), state = options_.d_state;
     const std::int64_t chunks = (length + ops::scan_chunk - 1) / ops::scan_chunk, padded = chunks * ops::scan_chunk;
     const std::int64_t inside = padded * ops::scan_chunk * (state + inner);
-    const std::int64_t through_state = (2 * padded + chunks * chunks) * state * inner;  // write, read, carry
+    const std::int64_t through_state = (2 * padded + (fused ? 0 : chunks * chunks)) * state * inner;
     return in_->flops(length) + 2 * (inside + through_state) + out_->flops(length);
   }
   [[nodiscard]] std::int64_t conv_flops(std::int64_t length) const { return conv_->flops(length + taps - 1); }
@@ -91,8 +91,10 @@ class Mamba2 : public Network {
   [[nodiscard]] std::optional<Flops> flops(const Batch& batch) const override {
     expect_inputs(type, batch, inputs(any_size));
     const std::int64_t length = batch[0].size(1);
-    return Flops{.matrix = embed_->flops(length) + layers_->flops(length) + head_->flops(length),
-                 .cudnn = options_.layers * (*layers_)[0].conv_flops(length)};
+    const Layer& layer = (*layers_)[0];
+    const std::int64_t layers = options_.layers * layer.flops(length, ops::fuses_mamba(batch[0], layer.weights()));
+    return Flops{.matrix = embed_->flops(length) + layers + head_->flops(length),
+                 .cudnn = options_.layers * layer.conv_flops(length)};
   }
 
  private:

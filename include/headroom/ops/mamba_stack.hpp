@@ -22,10 +22,19 @@ inline at::Tensor mamba_layer(const at::Tensor& u, const MambaWeights& weights) 
 }
 }  // namespace detail
 
+/// Whether layers with such weights run fused on the device of `input`.
+inline bool fuses_mamba([[maybe_unused]] const at::Tensor& input, [[maybe_unused]] const MambaWeights& layer) {
+#ifdef HEADROOM_KERNELS
+  return fused_mamba::covers(input, layer);
+#else
+  return false;
+#endif
+}
+
 /// input: [batch, length, d_model]. The residual stream has the weights' type, so float32 under autocast.
 inline at::Tensor mamba_stack(at::Tensor input, const std::vector<MambaWeights>& layers, const at::Tensor& norm) {
 #ifdef HEADROOM_KERNELS
-  if (fused_mamba::covers(input, layers.front())) return fused_mamba::stack(std::move(input), layers, norm);
+  if (fuses_mamba(input, layers.front())) return fused_mamba::stack(std::move(input), layers, norm);
 #endif
   input = input.to(norm.scalar_type());
   at::Tensor u = input;

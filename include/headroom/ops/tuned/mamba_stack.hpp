@@ -231,7 +231,7 @@ inline bool covers(const Tensor& input, const MambaWeights& layer) {
   const auto weights = layer.norm.scalar_type();
   return fuses(input) && (weights == at::kFloat || weights == product_type(input)) &&
          layer.head_dim() % k::size_multiple == 0 && layer.state() % k::size_multiple == 0 &&
-         input.size(2) <= k::max_d_model;
+         layer.pre_norm.numel() <= k::max_d_model;
 }
 
 inline Tensor stack(Tensor input, const std::vector<MambaWeights>& layers, const Tensor& norm) {
