@@ -142,12 +142,14 @@ class Lstm : public Module {
   [[nodiscard]] ops::LstmOutput forward(const Tensor& x, const ops::LstmState& state) const {
     return ops::lstm(x, state, weights_, is_training());
   }
-  [[nodiscard]] std::int64_t flops(std::int64_t steps) const {
+  /// x: [batch, steps, ...].
+  void add_flops(const Tensor& x, Flops& flops) const {
     std::int64_t products = 0;
     for (const Tensor& weight : weights_) products += weight.dim() == 2 ? weight.numel() : 0;
-    return 2 * steps * products;
+    const ops::LstmArithmetic arithmetic = ops::lstm_arithmetic(x, weights_);
+    std::int64_t& if_not_cudnn = arithmetic == ops::LstmArithmetic::matrix ? flops.matrix : flops.float_lstm;
+    (arithmetic == ops::LstmArithmetic::cudnn ? flops.cudnn : if_not_cudnn) += 2 * x.size(1) * products;
   }
-  [[nodiscard]] bool stays_float(const Tensor& x) const { return ops::lstm_stays_float(x, weights_); }
 
  private:
   std::vector<Tensor> weights_;
@@ -226,8 +228,8 @@ class TFT : public Network {
     const std::int64_t rest = after_lstm_->flops(steps) + enrich_->flops(steps) + after_attention_->flops(horizon) +
                               feed_forward_->flops(horizon) + after_block_->flops(horizon) + head_->flops(horizon);
     Flops flops{.matrix = selection + attention + rest};
-    (encoder_->stays_float(batch[1]) ? flops.float_lstm : flops.cudnn) =
-        encoder_->flops(past) + decoder_->flops(horizon);
+    encoder_->add_flops(batch[1], flops);
+    decoder_->add_flops(batch[2], flops);
     return flops;
   }
 

@@ -45,12 +45,17 @@ inline void flatten_lstm(at::TensorList weights) {
                                 /*bidirectional=*/false);
 }
 
-/// Whether, under bf16 autocast, `lstm` would leave an input of this batch to cuDNN in float32.
-inline bool lstm_stays_float([[maybe_unused]] const at::Tensor& x, [[maybe_unused]] at::TensorList weights) {
+/// Whose rules of precision an LSTM follows.
+enum class LstmArithmetic { cudnn, matrix, float32_under_bf16 };
+
+/// Of `lstm` on an input with the batch and the steps of `x`.
+inline LstmArithmetic lstm_arithmetic([[maybe_unused]] const at::Tensor& x, [[maybe_unused]] at::TensorList weights) {
 #ifdef HEADROOM_KERNELS
-  if (tft::fuses_lstm(x, weights, at::kBFloat16)) return false;
+  if (tft::fuses_lstm(x, weights, at::kBFloat16)) {
+    return tft::follows_cudnn(weights[1].size(1)) ? LstmArithmetic::cudnn : LstmArithmetic::matrix;
+  }
 #endif
-  return tuned();
+  return tuned() ? LstmArithmetic::float32_under_bf16 : LstmArithmetic::cudnn;
 }
 
 /// x: [batch, steps, hidden].

@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(block_threads) fold_kernel(const __grid_consta
     offset = warp_sum(offset);
     joint_offset += offset;
     if (lane != 0) continue;
-    if (f.scale != nullptr) visit(layer.slope, [&](auto* slopes) { slopes[index] = slope; });
+    if (f.scale != nullptr) layer.slope[index] = slope;
     if (!layer.joint) layer.offset[index] = offset + layer.bias[index];
   }
   if (!layer.joint || first >= end) return;

@@ -29,7 +29,7 @@ struct Fold {
   bool joint;    // one layer reads all the variables, rather than a layer each
   Array weight;  // [rows, variables, width] if joint, else [variables, rows, width]
   const float* bias;
-  Array slope;    // [rows, variables] if joint, else [variables, rows]; none without a scale
+  float* slope;   // [rows, variables] if joint, else [variables, rows]; null without a scale
   float* offset;  // as `bias`: [rows] if joint, else [variables, rows]
 
   const float *slope_gradient = nullptr, *offset_gradient = nullptr;

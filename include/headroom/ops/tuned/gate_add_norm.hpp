@@ -29,13 +29,30 @@ inline Layers take_layers(Pass& pass, const std::vector<Affine>& layers, c10::Sc
   return {weight, bias};
 }
 
+/// `a.mT() b`, for dense stacks with many rows. cuBLAS shares a lone product's sum between blocks, but not a stack's,
+/// and small results would leave most of the card idle.
+inline Tensor long_product(const Tensor& a, const Tensor& b) {
+  constexpr std::int64_t tile = 128 * 128, fewest_rows = 4096, shortest_part = 128;
+  const std::int64_t stack = a.size(0), rows = a.size(1);
+  if (stack == 1 || rows < fewest_rows) return product(a.mT(), b);
+  const std::int64_t results = stack * std::max(a.size(2) * b.size(2), tile / 4);
+  const std::int64_t enough = here().multiprocessors * tile * (a.scalar_type() == at::kFloat ? 2 : 1);
+  std::int64_t parts = 1;
+  for (std::int64_t more = 2; parts < enough / results && more <= rows / shortest_part; ++more) {
+    if (rows % more == 0) parts = more;
+  }
+  if (parts == 1) return product(a.mT(), b);
+  const Tensor sums = weight_gradient(a.view({stack * parts, -1, a.size(2)}), b.view({stack * parts, -1, b.size(2)}));
+  return sums.unflatten(0, {stack, parts}).sum(1).to(a.scalar_type());
+}
+
 /// The end of a stack of networks: an outer layer if they have one, the gate's layer, and the gated norm.
 /// Nothing lies between the two layers, so with enough rows it pays to multiply their weights first.
 class Gate {
  public:
-  Gate(Pass& pass, const std::vector<GateWeights>& weights, const std::vector<Affine>& outer)
-      : outer_(take_layers(pass, outer, pass.type)),
-        gate_(take_layers(pass, each(weights, &GateWeights::gate), pass.type)),
+  Gate(Pass& pass, const std::vector<GateWeights>& weights, const std::vector<Affine>& outer, c10::ScalarType type)
+      : outer_(take_layers(pass, outer, type)),
+        gate_(take_layers(pass, each(weights, &GateWeights::gate), type)),
         norm_(take_layers(pass, each(weights, &GateWeights::norm), at::kFloat)) {
     pass.summed(norm_.weight);
   }
@@ -70,12 +87,12 @@ class Gate {
     return {array(of_out), of.floats(gate_.bias), of.floats(norm_.weight), of.floats(norm_.bias)};
   }
 
-  /// After that kernel. Returns the gradient of x, which may take over its memory.
-  [[nodiscard]] Tensor backward(Gradients& of, Tensor x, c10::ScalarType type) const {
+  /// After that kernel. `of_x` may be x itself.
+  void backward(Gradients& of, const Tensor& x, const Tensor& of_x) const {
     const Tensor &of_gates = gates_, &weight = gate_.weight.value, &outer = outer_.weight.value;
     if (!outer_.weight) {
       of[gate_.weight] = weight_gradient(of_gates, x);
-      return product(of_gates, weight, type);
+      return set_product(of_x, of_gates, weight);
     }
     of[gate_.weight] = at::empty_like(weight, at::kFloat);
     device::Folds folds = outer_bias();
@@ -87,13 +104,12 @@ class Gate {
       add_product(of[gate_.weight], of_gates.mT(), branch_);
       const Tensor of_branch = product(of_gates, weight);
       of[outer_.weight] = weight_gradient(of_branch, x);
-      return product(of_branch, outer, type);
+      return set_product(of_x, of_branch, outer);
     }
-    const Tensor of_folded = product(of_gates.mT(), x);
-    x.reset();
+    const Tensor of_folded = long_product(of_gates, x);
     add_product(of[gate_.weight], of_folded, outer.mT());
     of[outer_.weight] = product(weight.mT(), of_folded, at::kFloat);
-    return product(of_gates, folded_, type);
+    set_product(of_x, of_gates, folded_);
   }
 
  private:
@@ -101,7 +117,7 @@ class Gate {
   [[nodiscard]] device::Folds outer_bias() const {
     const Tensor& weight = gate_.weight.value;
     const device::Fold layer{
-        static_cast<int>(weight.size(1)), false, array(weight), gate_.bias.floats(), {}, address<float>(bias_)};
+        static_cast<int>(weight.size(1)), false, array(weight), gate_.bias.floats(), nullptr, address<float>(bias_)};
     return {static_cast<int>(weight.size(0)), static_cast<int>(weight.size(2)), nullptr, outer_.bias.floats(), {layer}};
   }
 
@@ -112,7 +128,7 @@ class Gate {
 inline Tensor gate_add_norm(const Tensor& x, const Tensor& skip, const GateWeights& weights) {
   Pass pass(x);
   const Operand input = pass.take(x), added = pass.take(skip, skip.scalar_type());
-  Gate gate(pass, {weights}, {Affine{}});
+  Gate gate(pass, {weights}, {Affine{}}, pass.type);
   pass.copies.run();
 
   device::GatedNorm norm = gate.forward(pass, matrices(input.value));
@@ -124,7 +140,8 @@ inline Tensor gate_add_norm(const Tensor& x, const Tensor& skip, const GateWeigh
     device::GatedNormGradients gradients = gate.norm_gradients(of, of.outputs[0]);
     gradients.skip = array(of[added] = at::empty_like(added.value));
     device::gated_norm_backward(here(), norm, gradients);
-    of[input] = gate.backward(of, matrices(input.value), type);
+    of[input] = at::empty_like(input.value, type);
+    gate.backward(of, matrices(input.value), matrices(of[input]));
   })[0];
 }
 

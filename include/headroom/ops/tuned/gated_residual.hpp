@@ -11,16 +11,15 @@ inline bool fuses_residual(const ResidualWeights& weights) {
   return fuses_rows(inner, std::ranges::max(inner.sizes())) && !weights.shortcut.weight.defined();
 }
 
-/// A stack of gated residual networks on one input, all but their skip.
+/// A stack of gated residual networks on one input, all but their skip. It multiplies in the type of `inner`.
 class Residual {
  public:
-  Residual(Pass& pass, Layers inner, const Tensor& context, std::span<const ResidualWeights> networks)
-      : gate(pass, each(networks, &ResidualWeights::out), each(networks, &ResidualWeights::outer)),
-        inner_(std::move(inner)),
-        context_weight_(pass.take(networks[0].context.weight)) {
+  Residual(Pass& pass, const Layers& inner, const Tensor& context, std::span<const ResidualWeights> networks)
+      : gate(pass, each(networks, &ResidualWeights::out), each(networks, &ResidualWeights::outer), inner.weight.type()),
+        inner_(inner),
+        context_weight_(pass.take(networks[0].context.weight, inner.weight.type())) {
     if (!context_weight_) return;
-    context_ = pass.take(context);
-    context_type_ = context.scalar_type();
+    context_ = pass.take(context, inner.weight.type());
     added_ = pass.summed(pass.temporary({1, context.size(0), context_weight_.value.size(1)}, at::kFloat));
   }
 
@@ -35,13 +34,14 @@ class Residual {
 
   /// After the norm's backward kernel. Returns the gradient of the inner layer's result.
   Tensor backward(Gradients& of) const {
-    Tensor of_hidden = gate.backward(of, hidden_, hidden_.scalar_type());
+    Tensor of_hidden = at::empty_like(hidden_);
+    gate.backward(of, hidden_, of_hidden);
     device::activate_backward(here(), activation(), {array(of_hidden), of.floats(inner_.bias), of.floats(added_)});
     of[inner_.weight] = weight_gradient(of_hidden, x_);
     if (context_) {
       const Tensor of_added = of[added_].view_as(added_.value).to(hidden_.scalar_type());
       of[context_weight_] = weight_gradient(of_added, context_.value);
-      of[context_] = product(of_added, context_weight_.value, context_type_);
+      of[context_] = product(of_added, context_weight_.value, at::kFloat);
     }
     return of_hidden;
   }
@@ -62,7 +62,6 @@ class Residual {
 
   Layers inner_;
   Operand context_weight_, context_, added_;
-  c10::ScalarType context_type_ = at::kFloat;
   Tensor x_, hidden_;
 };
 

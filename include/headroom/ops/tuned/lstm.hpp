@@ -9,9 +9,12 @@
 
 namespace headroom::ops::tft {
 
+/// cuDNN's switch lets an LSTM use TF32, but cuDNN keeps a narrow one's products in IEEE. Ours must be as exact.
+inline bool follows_cudnn(std::int64_t width) { return width > 128; }
+
 inline device::LstmShape lstm_shape(const Tensor& x, std::int64_t width, c10::ScalarType type) {
   return {x.size(0), x.size(1), static_cast<int>(kernels::round_up(width, device::lstm_units)), kernel_type(type),
-          allows_tf32(at::Float32Op::RNN)};
+          allows_tf32(follows_cudnn(width) ? at::Float32Op::RNN : at::Float32Op::MATMUL)};
 }
 
 /// Of `x`, only the batch and the steps matter.
@@ -69,7 +72,6 @@ class LstmLayer {
 inline LstmOutput whole_lstm(const Tensor& x, const LstmState& state, at::TensorList weights) {
   Pass pass(x);
   const device::LstmShape shape = lstm_shape(x, state.hidden.size(2), pass.type);
-  // As in cuDNN, all of an LSTM's products follow its own TF32 switch.
   const AllowTf32 allowed = shape.tf32 ? AllowTf32::everywhere : AllowTf32::nowhere;
   const Tf32Scope tf32(allowed);
   const Operand input = pass.take(x), hidden = pass.take(state.hidden, at::kFloat),

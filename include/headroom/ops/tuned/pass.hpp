@@ -18,6 +18,7 @@ struct Operand {
   std::size_t slot = 0;
 
   explicit operator bool() const { return value.defined(); }
+  [[nodiscard]] c10::ScalarType type() const { return value.scalar_type(); }
   [[nodiscard]] float* floats() const { return address<float>(value); }
 };
 
@@ -183,6 +184,10 @@ inline Tensor product(const Tensor& a, const Tensor& b, c10::ScalarType type) {
   return type == a.scalar_type() ? at::bmm(a, b) : at::bmm(a, b, type);
 }
 inline Tensor product(const Tensor& a, const Tensor& b) { return at::bmm(a, b); }
+
+inline void set_product(Tensor result, const Tensor& a, const Tensor& b) {
+  result.scalar_type() == a.scalar_type() ? at::bmm_out(result, a, b) : at::bmm_out(result, a, b, result.scalar_type());
+}
 
 inline void add_product(Tensor sum, const Tensor& a, const Tensor& b) {
   sum.scalar_type() == a.scalar_type() ? sum.baddbmm_(a, b) : at::baddbmm_out(sum, sum, a, b, sum.scalar_type());

@@ -17,11 +17,11 @@ inline bool fuses_selection(const SelectionWeights& weights) {
 class FoldedLayer {
  public:
   /// A joint layer is a lone one that reads all the embeddings. It folds into an ordinary linear layer.
-  FoldedLayer(Pass& pass, const std::vector<Affine>& layers, std::int64_t variables, bool joint, c10::ScalarType type)
+  FoldedLayer(Pass& pass, const std::vector<Affine>& layers, std::int64_t variables, bool joint)
       : original_(take_layers(pass, layers, layers[0].weight.scalar_type())), joint_(joint) {
     const std::int64_t rows = layers[0].weight.size(0);
-    folded.weight =
-        joint ? pass.temporary({1, rows, variables}, type) : pass.summed(pass.temporary({variables, rows}, type));
+    folded.weight = joint ? pass.temporary({1, rows, variables}, at::kFloat)
+                          : pass.summed(pass.temporary({variables, rows}, at::kFloat));
     folded.bias = {at::empty_like(original_.bias.value), original_.bias.slot};  // the two have the same gradient
   }
 
@@ -30,7 +30,7 @@ class FoldedLayer {
             joint_,
             array(original_.weight.value),
             original_.bias.floats(),
-            array(folded.weight.value),
+            folded.weight.floats(),
             folded.bias.floats()};
   }
 
@@ -55,20 +55,22 @@ class Selection {
   Selection(Pass& pass, const Tensor& x, const Tensor& context, const SelectionWeights& weights)
       : variables_(static_cast<int>(x.size(-1))),
         width_(static_cast<int>(weights.scale.size(1))),
+        type_(pass.type),
         x_(matrices(pass.copies.stack(x, at::kFloat))),
-        rounded_x_(matrices(pass.copies.stack(x, pass.type))),
         scale_(pass.take_summed(weights.scale)),
         shift_(pass.take_summed(weights.shift)),
-        inner_(pass, each(weights.each, &ResidualWeights::inner), variables_, false, at::kFloat),
-        weigh_inner_(pass, {weights.weigh.inner}, variables_, true, pass.type),
-        shortcut_(pass, {weights.weigh.shortcut}, variables_, true, at::kFloat),
+        inner_(pass, each(weights.each, &ResidualWeights::inner), variables_, false),
+        weigh_inner_(pass, {weights.weigh.inner}, variables_, true),
+        shortcut_(pass, {weights.weigh.shortcut}, variables_, true),
         weigh_(pass, weigh_inner_.folded, context, {&weights.weigh, 1}),
-        gate_(pass, each(weights.each, &ResidualWeights::out), each(weights.each, &ResidualWeights::outer)) {}
+        gate_(pass, each(weights.each, &ResidualWeights::out), each(weights.each, &ResidualWeights::outer), type_) {}
 
   void forward(const Pass& pass, const Tensor& out) {
     device::fold(here(), folds(inner_.forward(), weigh_inner_.forward(), shortcut_.forward()));
     weigh(pass);
-    blend_ = gate_.forward(pass, hidden());
+    hidden_ = pass.empty({variables_, x_.size(1), width_}, type_);
+    device::activate(here(), activation());
+    blend_ = gate_.forward(pass, hidden_);
     blend_.x = address<float>(x_);
     blend_.scale = scale_.floats();
     blend_.shift = shift_.floats();
@@ -97,36 +99,29 @@ class Selection {
     return {variables_, width_, scale_.floats(), shift_.floats(), {layers...}};
   }
 
-  [[nodiscard]] device::Activation activation(const Tensor& values) const {
+  [[nodiscard]] device::Activation activation() const {
     return {.items = 1,
             .steps = x_.size(1),
             .networks = variables_,
             .width = width_,
-            .values = array(values),
+            .values = array(hidden_),
             .bias = inner_.folded.bias.floats(),
             .x = address<float>(x_),
             .slope = inner_.folded.weight.floats()};
   }
 
-  /// It is large, and cheap to make, so the backward pass makes it again.
-  [[nodiscard]] Tensor hidden() const {
-    Tensor values = at::empty({variables_, x_.size(1), width_}, rounded_x_.options());
-    device::activate(here(), activation(values));
-    return values;
-  }
-
   void each_backward(Gradients& of) const {
-    const Tensor of_hidden = gate_.backward(of, hidden(), rounded_x_.scalar_type());
+    gate_.backward(of, hidden_, hidden_);  // the ELU's slope comes from x
     device::activate_backward(
-        here(), activation(of_hidden),
-        {array(of_hidden), of.floats(inner_.folded.bias), nullptr, of.floats(inner_.folded.weight)});
+        here(), activation(),
+        {array(hidden_), of.floats(inner_.folded.bias), nullptr, of.floats(inner_.folded.weight)});
   }
 
+  /// In float32, since a norm over a few variables magnifies errors, and the products are small.
   void weigh(const Pass& pass) {
-    // The norm over a few variables magnifies errors, and these products are tiny, so the skip is never rounded.
     const Tf32Scope ieee(AllowTf32::nowhere);
     skip_ = product(x_, shortcut_.folded.weight.value.mT());
-    weigh_norm_ = weigh_.forward(pass, rounded_x_);
+    weigh_norm_ = weigh_.forward(pass, x_);
     weigh_norm_.skip = array(skip_);
     weigh_norm_.shift = shortcut_.folded.bias.floats();
     const Tensor logits = at::empty_like(x_);
@@ -135,6 +130,8 @@ class Selection {
   }
 
   void weigh_backward(Gradients& of, const Tensor& of_shares) const {
+    std::optional<Tf32Scope> tf32;
+    if (type_ != at::kFloat) tf32.emplace(AllowTf32::everywhere);
     const Tensor of_logits = at::_softmax_backward_data(of_shares, shares_, -1, at::kFloat);
     const Tensor of_skip = at::empty_like(skip_);
     device::GatedNormGradients gradients = weigh_.gate.norm_gradients(of, of_logits);
@@ -146,12 +143,13 @@ class Selection {
   }
 
   int variables_, width_;
-  Tensor x_, rounded_x_;  // [1, rows, variables]
+  c10::ScalarType type_;
+  Tensor x_;  // [1, rows, variables]
   Operand scale_, shift_;
   FoldedLayer inner_, weigh_inner_, shortcut_;
   Residual weigh_;
   Gate gate_;
-  Tensor skip_, shares_;
+  Tensor skip_, shares_, hidden_;
   device::GatedNorm weigh_norm_{}, blend_{};
 };
 

@@ -48,8 +48,8 @@ inline Tensor shared_value_attention(const Tensor& queries, const Tensor& x, con
 
   return pass.finish(out, [=, queries_type = queries.scalar_type(), x_type = x.scalar_type()](Gradients& of) {
     const auto joined_product = [&](const Tensor& like, std::int64_t parts, const Tensor& a, const Tensor& b) {
-      Tensor rows = at::empty_like(like), by_part = split(rows, parts);
-      at::bmm_out(by_part, a, b);
+      Tensor rows = at::empty_like(like);
+      set_product(split(rows, parts), a, b);
       return rows;
     };
     const Tensor of_out = of.outputs[0].view({1, items * horizon, -1});
