@@ -35,6 +35,7 @@ include(.cmake/densities.cmake)
 include(.cmake/images.cmake)
 include(.cmake/kernels.cmake)
 include(.cmake/python.cmake)
+include(.cmake/ranks.cmake)
 
 # Another project builds the runner only if it links headroom::runner.
 find_package(CLI11 2.1 QUIET)

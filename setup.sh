@@ -64,7 +64,7 @@ install_garage() {
 prepare() {
   install_packages g++ cmake ninja-build pkg-config python3-dev python3-venv libfmt-dev libtomlplusplus-dev \
     nlohmann-json3-dev libcli11-dev libzstd-dev libblosc-dev libzip-dev zlib1g-dev liblz4-dev libbz2-dev liblzma-dev \
-    libjpeg-dev libpng-dev
+    libjpeg-dev libpng-dev libgloo-dev
   python=${PYTHON:-python3}
   has_module "$python" torch || [[ ! -x $venv/bin/python ]] || python=$venv/bin/python
   if ! has_module "$python" torch && [[ -z ${LIBTORCH:-} && ! -e ${CONDA_PREFIX:-/usr}/lib/libtorch_cpu.so ]]; then

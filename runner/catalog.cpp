@@ -46,4 +46,8 @@ Catalog& catalog() {
 
 const Vocabulary& vocabulary() { return catalog().vocabulary(); }
 
+#ifndef HEADROOM_RANKS
+const ranks::Transport* transport() { return nullptr; }
+#endif
+
 }  // namespace headroom::runner

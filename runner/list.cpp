@@ -3,6 +3,7 @@
 
 #include <headroom/config/schema.hpp>
 #include <headroom/measure/machine.hpp>
+#include <headroom/ranks/transport.hpp>
 
 #include <iostream>
 
@@ -47,6 +48,11 @@ void list() {
 #endif
   std::cout << fmt::format("Build:\n  headroom {} on LibTorch {}, {} CUDA\n  {}\n", version, *machine.torch, cuda,
                            kernels);
+  for (const bool on_card : {true, false}) {
+    const auto how = ranks::missing_backend(transport(), on_card);
+    std::cout << fmt::format("  {} ranks over {}{}\n", how ? "without" : "with", ranks::backend_name(on_card),
+                             how ? ": " + *how : "");
+  }
 }
 
 }  // namespace

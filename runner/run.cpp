@@ -23,8 +23,17 @@ std::vector<std::string> repeating(const std::string& program, const Arguments& 
 
 int run(Arguments arguments, const std::string& program) {
   if (!arguments.device.empty()) arguments.assignments.push_back("device=" + arguments.device);
-  Plan plan = read_plan(arguments.file, arguments.assignments, vocabulary());
-  PlanRun run(std::move(plan), catalog(), repeating(program, arguments));
+  const std::optional<ranks::Launch> launch = ranks::find_launch();
+  Plan plan = read_plan(arguments.file, arguments.assignments, vocabulary(), launch ? launch->size : 1);
+  ranks::Cluster cluster(catalog(), transport(), launch);
+  if (!cluster.leads()) {
+    // A launcher kills all ranks once one fails, so how the run went is for rank 0 alone to say.
+    Interrupted::catch_signals();
+    cluster.follow(plan.jobs);
+    return Interrupted::signal == 0 ? 0 : 128 + Interrupted::signal;
+  }
+  cluster.gather(plan);
+  PlanRun run(std::move(plan), catalog(), cluster, repeating(program, arguments));
   if (arguments.dry_run) {
     for (const Job& job : run.jobs()) {
       std::cout << fmt::format("{}: {}, {} {}\n", short_label(job), json_text(job.subject.options), job.sweep_type,

@@ -5,6 +5,7 @@
 #include <headroom/data/stored_tensors.hpp>
 #include <headroom/measure/network_bench.hpp>
 #include <headroom/measure/no_model.hpp>
+#include <headroom/result/ranks.hpp>
 #include <headroom/sweep/sweep.hpp>
 #include <headroom/verify/model.hpp>
 
@@ -54,9 +55,11 @@ class Catalog {
   void sweep(const Job& job, const Measure& measure, Result& result,
              const std::function<void(const Case&)>& recorded) const {
     sweeps_.at(job.sweep_type).drive(job, measure, result, recorded);
+    recommend_for_all_ranks(result.recommendations.back());
   }
 
-  [[nodiscard]] std::unique_ptr<Bench> bench(const Job& job, const DeviceInfo& device) const {
+  /// Only a network can have `peers`.
+  [[nodiscard]] std::unique_ptr<Bench> bench(const Job& job, const DeviceInfo& device, Peers* peers = nullptr) const {
     if (!is_network(job)) return benches_.at(job.subject.model)(job, device);
     NetworkFactory network = [make = factory(job), options = job.model](c10::Device on) { return make(options, on); };
     if (job.settings.mode == Mode::load) {
@@ -65,7 +68,7 @@ class Catalog {
       };
     }
     return std::make_unique<NetworkBench>(network, source(job), precisions_.at(job.subject.precision), job.settings,
-                                          device);
+                                          device, peers);
   }
 
   [[nodiscard]] Verification check_numerics(const Job& job, const Heartbeat& heartbeat) const {
@@ -84,6 +87,13 @@ class Catalog {
     std::function<std::size_t(const Json&)> expected;
     std::function<void(const Job&, const Measure&, Result&, const std::function<void(const Case&)>&)> drive;
   };
+
+  static Json sweep_of_one_rank(const Job& job) {
+    Json options = job.sweep;
+    if (options.value("effective_batch", Json()).is_number_integer())
+      options["effective_batch"] = Share{0, job.subject.ranks}.of(options["effective_batch"].get<std::int64_t>());
+    return options;
+  }
 
   static void list(std::vector<Schema>& schemas, Schema schema) {
     std::erase_if(schemas, [&](const Schema& other) { return other.type == schema.type; });
@@ -121,7 +131,7 @@ class Catalog {
     sweeps_[std::string(S::type)] = {
         [](const Json& options) { return S(decode<Options>(options)).expected_requests(); },
         [](const Job& job, const Measure& measure, Result& result, const auto& recorded) {
-          drive(S(decode<Options>(job.sweep)), job.subject, measure, result, recorded);
+          drive(S(decode<Options>(sweep_of_one_rank(job))), job.subject, measure, result, recorded);
         }};
   }
 

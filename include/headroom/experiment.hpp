@@ -18,6 +18,7 @@ class LocalRun {
   LocalRun(std::string_view model, const Json& options, const Arithmetic& arithmetic, const Settings& settings)
       : arithmetic_(arithmetic), settings_(decode<Settings>(encode(settings))) {  // decoding checks them
     expect(settings.mode != Mode::load, "mode", "train or infer, since an Experiment loads no data", settings.mode);
+    expect(!settings.is_parallel(), "ranks", "one plain process, since only the runner starts ranks", settings.ranks);
     result_.machine = describe_machine(!same_name(settings.device, "cpu"));
     const std::string id = resolve_device(settings.device, result_.machine);
     subject_ = {.workload = std::string(model),

@@ -25,9 +25,7 @@ class Isolator {
       measured = decode<Case>(
           ask({{"job", encode(job)}, {"device", encode(device)}, {"request", encode(request)}}, limits(job)));
     } catch (const WorkerLost& lost) {
-      measured.status = lost.status;
-      measured.message = lost.what();
-      if (lost.status == Status::oom) measured.memory.budget_bytes = limits(job).resident_bytes;
+      measured = lost.as_case(limits(job));
     }
     measured.isolation = isolation;
     // The allocator's own refusal leaves a process sound. Any other failure may not.
@@ -50,11 +48,12 @@ class Isolator {
     return found;
   }
 
- private:
+  /// Frees the device.
   void retire_if_used() {
     if (std::exchange(used_for_, std::nullopt)) worker_.reset();
   }
 
+ private:
   /// The child counts its tensors; this catches what else it takes, before the kernel does.
   [[nodiscard]] Worker::Limits limits(const Job& job) const {
     Worker::Limits limits{job.settings.timing.timeout};

@@ -5,6 +5,7 @@
 #include <headroom/isolator.hpp>
 #include <headroom/measure/device_choice.hpp>
 #include <headroom/measure/repeats.hpp>
+#include <headroom/ranks/cluster.hpp>
 #include <headroom/report/output_folder.hpp>
 #include <headroom/report/progress.hpp>
 #include <headroom/result/conditions.hpp>
@@ -16,8 +17,8 @@ class PlanRun {
  public:
   /// Finds the devices, and throws InputError if the plan names one that is not there. The process must have run no
   /// tensor op and must not have started CUDA, or its children would hang.
-  PlanRun(Plan plan, const Catalog& catalog, const std::vector<std::string>& command)
-      : jobs_(std::move(plan.jobs)), catalog_(catalog), isolator_(catalog, [this] { progress_.refresh(); }) {
+  PlanRun(Plan plan, const Catalog& catalog, ranks::Cluster& cluster, const std::vector<std::string>& command)
+      : jobs_(std::move(plan.jobs)), catalog_(catalog), cluster_(cluster), isolator_(catalog, [this] { wait(); }) {
     const auto on_cpu = [](const Job& job) { return same_name(job.settings.device, "cpu"); };
     result_.started = utc_now();
     result_.command = without_secrets(command).get<std::vector<std::string>>();
@@ -28,8 +29,10 @@ class PlanRun {
     for (Job& job : jobs_) {
       try {
         job.subject.device = resolve_device(job.settings.device, result_.machine);
+        cluster_.check(job, result_.machine);
       } catch (const FieldError& error) {
-        throw InputError(fmt::format("{}: {}", job.device_where, error.what()));
+        throw InputError(
+            fmt::format("{}: {}", error.key == "ranks" ? job.ranks_where : job.device_where, error.what()));
       }
       note_conditions(result_, job.settings, device_of(job));
       job.settings.device = job.subject.device;
@@ -70,6 +73,7 @@ class PlanRun {
     }
     progress_.clear();
     add_shares_of_synthetic(result_.cases, synthetic_);
+    add_scaling(result_.cases);
     folder.save_with_reports(result_);
     return result_;
   }
@@ -77,6 +81,17 @@ class PlanRun {
  private:
   static bool has(const auto& records, const Job& job) {
     return std::ranges::any_of(records, [&](const Subject& subject) { return subject == job.subject; });
+  }
+
+  void wait() {
+    progress_.refresh();
+    cluster_.show_life();
+  }
+
+  Case measure_once(const Job& job, const Request& request) {
+    if (!job.settings.is_parallel()) return isolator_.measure(job, device_of(job), request);
+    isolator_.retire_if_used();
+    return cluster_.measure(job, request, [this] { wait(); });
   }
 
   [[nodiscard]] const DeviceInfo& device_of(const Job& job) const { return *result_.machine.find(job.subject.device); }
@@ -122,7 +137,7 @@ class PlanRun {
       progress_.say(fmt::format("{}: {}", short_label(job), found.passed ? "PASS" : "FAIL"));
       folder.save(result_);
     }
-    const Measure once = [&](const Request& request) { return isolator_.measure(job, device_of(job), request); };
+    const Measure once = [&](const Request& request) { return measure_once(job, request); };
     const Measure measure = [&](const Request& request) {
       if (const Case* earlier = finished(job, request)) return *earlier;
       progress_.start(fmt::format("{}, batch {}", short_label(job), request.batch));
@@ -133,10 +148,12 @@ class PlanRun {
       progress_.finish(job, measured);
     });
     folder.save_progress(result_);
+    cluster_.disband();
   }
 
   std::vector<Job> jobs_;
   const Catalog& catalog_;
+  ranks::Cluster& cluster_;
   Progress progress_;
   Isolator isolator_;
   Result result_;

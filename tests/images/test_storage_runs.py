@@ -117,6 +117,26 @@ def test_a_model_gets_normalised_batches_in_order(runner, tmp_path, device):
     assert "The model is the limit" in run.stdout
 
 
+def test_ranks_share_an_epoch_between_them(runner, tmp_path):
+    pq.write_table(numbered_table(48), tmp_path / "table.parquet", row_group_size=5)
+    run = runner(f"""
+        device = "cpu"
+        ranks = 2
+        model.type = "python"
+        model.factory = "{Path(__file__).parent}/recorder.py:Recorder"
+        model.arguments = {{file = "{tmp_path}/seen", pause = 0}}
+        data = {{type = "parquet", path = "table.parquet", shuffle = true, shuffle_block = 5}}
+        sweep.batch = 4
+        timing.epochs = 1
+    """)
+    if "this build has no gloo" in run.stderr:
+        pytest.skip("needs Gloo")
+    assert run.statuses == ["ok"], run.output
+    labels = np.fromfile(tmp_path / "seen", np.float32).reshape(-1, 1 + 3 * 16 * 16)[:, 0]
+    assert sorted(labels) == list(range(48))
+    assert run.cases[0]["loading"]["cpu_decoded"] >= 48
+
+
 def test_a_slow_store_shows_although_the_window_began_well_stocked(runner, stage, tmp_path, s3, garage):
     """One reader needs 50 ms an image. The model's first step is slow, so the window's images are all in by then."""
     file = one_store(tmp_path, "images", s3)

@@ -55,6 +55,7 @@ inline void refuse_settings(Job& job) {
                                    {"kernels", settings.kernels != defaults.kernels},
                                    {"mode", settings.mode != defaults.mode},
                                    {"verify", settings.verify},
+                                   {"ranks", settings.is_parallel()},
                                    {"optimizer", encode(settings.optimizer) != encode(defaults.optimizer)},
                                    {"model.weights", job.weights.has_value()},
                                    {"data", job.data_type != Subject().data || job.sample.name},

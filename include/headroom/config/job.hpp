@@ -19,9 +19,9 @@ struct Job {
   std::string data_type{}, sweep_type{};
   std::optional<Path> weights{};
   Sample sample{};
-  std::string model_axes{};             // " hidden=64", for progress
-  std::string where{}, device_where{};  // for what is only found wrong later
-  Path log_folder{};                    // for what a workload prints
+  std::string model_axes{};                            // " hidden=64", for progress
+  std::string where{}, device_where{}, ranks_where{};  // for what is only found wrong later
+  Path log_folder{};                                   // for what a workload prints
   HEADROOM_FIELDS(subject, settings, model, data, sweep, data_type, sweep_type, weights, sample, model_axes, where,
                   device_where, log_folder)
 };
@@ -91,6 +91,7 @@ class JobReader {
     job.weights = weights();
     job.where = where("model.type");
     job.device_where = where("device");
+    job.ranks_where = where("ranks");
     job.subject.model = schema("model").type;
     job.subject.workload = name("name", job.subject.model);
     job.subject.options = without_secrets(options("model"));
@@ -99,8 +100,10 @@ class JobReader {
     job.subject.kernels = name_of(job.settings.kernels);
     job.subject.mode = name_of(job.settings.mode);
     job.subject.device = job.settings.device;
+    job.subject.ranks = job.settings.ranks;
     if (job.weights) job.subject.options["weights"] = value("model.weights");
-    const auto in_subject = std::to_array<std::string_view>({"name", "precision", "kernels", "mode", "device"});
+    const auto in_subject =
+        std::to_array<std::string_view>({"name", "precision", "kernels", "mode", "device", "ranks"});
     for (const std::string& key : axes) {
       if (key.starts_with("model.") && key != "model.type") {
         job.model_axes += fmt::format(" {}={}", key.substr(key.find('.') + 1), json_text(without_secrets(value(key))));

@@ -134,8 +134,9 @@ class Planner {
 }  // namespace detail
 
 /// Throws InputError, naming the file, line and key, for anything that can be known to be wrong without running it.
+/// `launched` is the number of ranks where the file gives none.
 inline Plan read_plan(const std::filesystem::path& file, const std::vector<std::string>& assignments,
-                      const Vocabulary& vocabulary) {
+                      const Vocabulary& vocabulary, int launched = 1) {
   toml::table document = detail::parse_toml(file);
   const LayerReader reader{file.string(), file.parent_path()};
   std::vector<Layer> workloads;
@@ -162,6 +163,7 @@ inline Plan read_plan(const std::filesystem::path& file, const std::vector<std::
         if (std::ranges::any_of(set.entries, is_type) == types) layer = overridden(layer, set);
       }
     }
+    if (launched > 1) layer.entries.merge(layer_of_assignment(fmt::format("ranks={}", launched)).entries);
     for (std::string& note : apply_roots(layer)) add_note(notes, std::move(note));
     described.push_back(without_secrets(planner.add_workload(layer)));
   }

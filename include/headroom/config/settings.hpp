@@ -70,6 +70,15 @@ struct TimingOptions {
   }
 };
 
+struct ParallelOptions {
+  Bytes bucket{25 * MiB};
+  bool find_unused = false;
+  bool always = false;  // whether one rank goes through c10d too, and so holds the buckets
+  HEADROOM_FIELDS(bucket, find_unused, always)
+
+  void check() const { expect(bucket.count > 0, "bucket", "more than nothing", bucket); }
+};
+
 struct Settings {
   Kernels kernels = Kernels::stock;
   Mode mode = Mode::train;
@@ -82,7 +91,13 @@ struct Settings {
   OptimizerOptions optimizer{};
   MemoryOptions memory{};
   TimingOptions timing{};
-  HEADROOM_FIELDS(kernels, mode, device, graph, hopper, verify, seed, peak_tflops, optimizer, memory, timing)
+  int ranks = 1;
+  ParallelOptions parallel{};
+  HEADROOM_FIELDS(kernels, mode, device, graph, hopper, verify, seed, peak_tflops, optimizer, memory, timing, ranks,
+                  parallel)
+
+  /// Whether cases run on c10d.
+  [[nodiscard]] bool is_parallel() const { return ranks > 1 || parallel.always; }
 
   void check() const {
     constexpr std::string_view indexed = "cuda:";
@@ -92,6 +107,7 @@ struct Settings {
                           std::ranges::all_of(device.substr(indexed.size()), digit);
     expect(numbered || same_name(device, "auto") || same_name(device, "cpu") || same_name(device, "cuda"), "device",
            "one of auto, cpu, cuda, cuda:N", device);
+    expect(ranks >= 1 && ranks <= 65536, "ranks", "an integer from 1 to 65536", ranks);
     expect(seed >= 0, "seed", "an integer that is not negative", seed);
     expect(peak_tflops.value_or(1) > 0, "peak_tflops", "a rate above 0", peak_tflops);
   }

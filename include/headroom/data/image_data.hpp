@@ -41,7 +41,7 @@ class ImageSource final : public Source {
   }
 
   [[nodiscard]] std::int64_t batches_per_epoch() const override {
-    return (store_->count() + feed_.items - 1) / feed_.items;
+    return (feed_.share.of(store_->count()) + feed_.items - 1) / feed_.items;
   }
   void settle() override { loader_->settle(); }
 
@@ -90,6 +90,7 @@ class ImageSource final : public Source {
             .levels = {bytes, bytes + levels.nbytes()},
             .card = feed_.device.is_cuda() ? std::optional<int>(feed_.device.index()) : std::nullopt,
             .seed = feed_.seed,
+            .share = feed_.share,
             .classes = feed_.classes};
   }
 

@@ -1,6 +1,7 @@
 // Where a case's batches come from.
 #pragma once
 
+#include <headroom/data/share.hpp>
 #include <headroom/models/convert.hpp>
 #include <headroom/result/loading.hpp>
 
@@ -13,6 +14,7 @@ struct Feed {
   c10::Device device;
   c10::ScalarType type;
   std::int64_t seed = 0;
+  Share share{};  // of the items. The default generators are seeded for each rank, and `seed` is the same for all
   std::optional<std::int64_t> classes{};  // labels must be below it
 };
 

@@ -7,7 +7,7 @@
 
 namespace headroom {
 
-/// Takes the items in order, and round again.
+/// Takes the items in order, and round again. Ranks take a batch each in turn.
 class TensorsSource final : public Source {
  public:
   TensorsSource(const std::filesystem::path& path, const Feed& feed) : file_(path), feed_(feed) {
@@ -26,15 +26,18 @@ class TensorsSource final : public Source {
   }
 
   Batch next() override {
-    const Tensor items = at::arange(position_, position_ + feed_.items).remainder_(count());
-    position_ = (position_ + feed_.items) % count();
+    const std::int64_t first = position_ + feed_.share.rank * feed_.items;
+    const Tensor items = at::arange(first, first + feed_.items).remainder_(count());
+    position_ = (position_ + feed_.share.ranks * feed_.items) % count();
     Batch batch;
     for (const Tensor& column : columns_) batch.push_back(column.index_select(0, items).to(feed_.device));
     return convert(std::move(batch), feed_.type);
   }
 
   void rewind(bool /*reload*/) override { position_ = 0; }
-  [[nodiscard]] std::int64_t batches_per_epoch() const override { return (count() + feed_.items - 1) / feed_.items; }
+  [[nodiscard]] std::int64_t batches_per_epoch() const override {
+    return (feed_.share.of(count()) + feed_.items - 1) / feed_.items;
+  }
 
  private:
   [[nodiscard]] std::int64_t count() const { return columns_[0].size(0); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <headroom/measure/bench.hpp>
+#include <headroom/measure/card_claim.hpp>
 #include <headroom/measure/nvml.hpp>
 #include <headroom/result/statistics.hpp>
 
@@ -15,7 +16,10 @@ namespace headroom {
 class CardMonitor {
  public:
   explicit CardMonitor(const std::string& pci_bus_id)
-      : card_(pci_bus_id), thread_([this](const std::stop_token& stop) { watch(stop); }) {}
+      : card_(pci_bus_id),
+        claim_(pci_bus_id),
+        contested_(claim_.contested()),
+        thread_([this](const std::stop_token& stop) { watch(stop); }) {}
 
   CardState finish(double items_per_s) {
     thread_.request_stop();
@@ -23,6 +27,7 @@ class CardMonitor {
     if (clocks_.empty()) read_clock();
     CardState state{.throttle_reasons = {reasons_.begin(), reasons_.end()},
                     .max_sm_clock_mhz = card_.max_sm_clock_mhz()};
+    state.other_run = contested_ || claim_.contested();
     if (readings_ > 0) state.throttled_share = static_cast<double>(throttled_) / readings_;
     if (!clocks_.empty()) state.sm_clock_mhz = std::llround(median(clocks_));
     // The counter moves some ten times a second, so a short window would give a wrong figure.
@@ -47,6 +52,7 @@ class CardMonitor {
     const Stopwatch clock;
     while (!sleeper.wait_for(lock, stop, std::chrono::milliseconds(40), [&] { return stop.stop_requested(); })) {
       read_clock();
+      contested_ = contested_ || claim_.contested();
       // Only a change dates a reading, so the first is never used.
       const auto energy = card_.millijoules();
       if (energy && (energy_.empty() || energy != energy_.back().millijoules)) {
@@ -65,6 +71,8 @@ class CardMonitor {
   }
 
   nvml::Card card_;
+  CardClaim claim_;
+  bool contested_;
   std::vector<double> clocks_;
   std::vector<Energy> energy_;
   std::set<std::string> reasons_;

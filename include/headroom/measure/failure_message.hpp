@@ -14,7 +14,8 @@ inline Status classify_message(std::string_view message, bool allocation_failed)
   if (mentions(message, {"CUDA out of memory", "CPU out of memory", "CUDA error: out of memory",
                          "CUDA driver error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED",
                          "ALLOCATION_FAILED", "CUFFT_ALLOC_FAILED", "CUSOLVER_STATUS_ALLOC_FAILED",
-                         "CUSPARSE_STATUS_ALLOC_FAILED", "can't allocate memory", "std::bad_alloc"})) {
+                         "CUSPARSE_STATUS_ALLOC_FAILED", "can't allocate memory", "std::bad_alloc",
+                         "Cuda failure 2 'out of memory'", "Cuda failure 'out of memory'", "Failed to CUDA calloc"})) {
     return Status::oom;
   }
   if (mentions(message, {"32-bit index", "32BitIndexMath", "32bit_indexing", "integer out of range",

@@ -16,19 +16,22 @@ using NetworkFactory = std::function<std::shared_ptr<Network>(c10::Device)>;
 class NetworkBench final : public Bench {
  public:
   NetworkBench(NetworkFactory make_network, SourceFactory make_source, const Arithmetic& arithmetic, Settings settings,
-               DeviceInfo device)
+               DeviceInfo device, Peers* peers = nullptr)
       : make_network_(std::move(make_network)),
         make_source_(std::move(make_source)),
         arithmetic_(arithmetic),
         settings_(std::move(settings)),
         info_(std::move(device)),
         device_(info_.id),
+        peers_(peers),
         meter_(make_meter()) {}
 
   Case measure(const Request& request, const Heartbeat& heartbeat) override {
     Case measured = attempt(request, heartbeat);
     const bool over_budget = measured.memory.process_bytes > measured.memory.budget_bytes && measured.loss;
-    if (over_budget && meter_->cap_was_loose()) measured = attempt(request, heartbeat);
+    const bool again = over_budget && meter_->cap_was_loose();
+    const bool finished = ran(measured.status) || over_budget;  // a rank that did not is out of step with the rest
+    if (peers_ != nullptr && finished ? peers_->any(again) : again) measured = attempt(request, heartbeat);
     if (measured.status == Status::oom) forget_times(measured);
     return measured;
   }
@@ -65,6 +68,7 @@ class NetworkBench final : public Bench {
   void run(const Request& request, const Heartbeat& heartbeat, Case& measured) {
     const Stopwatch since_start;
     meter_->begin();
+    if (peers_ != nullptr && peers_->connect()) meter_->begin();  // the cap must allow for what NCCL took
     // Probes share a model, which is slow to build in Python, unless it has kept tensors of the last size.
     if (network_ && meter_->allocated_now() > held_when_built_) {
       network_.reset();
@@ -77,14 +81,18 @@ class NetworkBench final : public Bench {
       network_ = std::move(network);
       held_when_built_ = meter_->allocated_now();
     }
-    const auto source = make_source_({*network_, request.batch, device_, arithmetic_.param, settings_.seed});
+    const Share share = peers_ != nullptr ? peers_->share : Share{};
+    if (peers_ != nullptr) peers_->copy_state(*network_);
+    std::optional<RandomScope> own_inputs;  // and its own dropout
+    if (share.rank > 0) own_inputs.emplace(device_, settings_.seed ^ (share.rank << 16));
+    const auto source = make_source_({*network_, request.batch, device_, arithmetic_.param, settings_.seed, share});
     measured.notes = source->notes();
     const std::optional<Flops> flops = describe_input(*source, measured);
     heartbeat();
     meter_->reset_peaks();
 
-    Step step(*network_, arithmetic_, settings_, device_);
-    StepLoop loop({step, *source, *meter_, settings_, info_, request, heartbeat});
+    Step step(*network_, arithmetic_, settings_, device_, peers_);
+    StepLoop loop({step, *source, *meter_, settings_, info_, request, heartbeat, peers_});
     loop.run(measured, since_start);
     meter_->read(measured);
 
@@ -145,13 +153,6 @@ class NetworkBench final : public Bench {
     if (measured.peak_tflops) measured.mfu = *measured.tflops / *measured.peak_tflops;
   }
 
-  /// A size that does not fit has no speed.
-  static void forget_times(Case& c) {
-    c.step_ms = c.forward_ms = c.backward_ms = c.optimizer_ms = c.data_wait_ms = c.epoch_s = std::nullopt;
-    c.items_per_s = c.tflops = c.mfu = c.window_s = std::nullopt;
-    c.loading.reset();
-  }
-
   /// Tied weights count once.
   static std::int64_t total(const std::vector<Tensor>& tensors, auto size_of) {
     std::set<const void*> seen;
@@ -169,6 +170,7 @@ class NetworkBench final : public Bench {
   Settings settings_;
   DeviceInfo info_;
   c10::Device device_;
+  Peers* peers_;
   std::unique_ptr<Meter> meter_;
   std::shared_ptr<Network> network_;  // after the meter, so that it is freed first
   std::int64_t held_when_built_ = 0;

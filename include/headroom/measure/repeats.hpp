@@ -44,9 +44,12 @@ inline Case measure_repeatedly(Request request, int repeats, const std::function
       runs, {}, [](const Case& run) { return std::pair(run.status, run.memory.process_bytes); });
   merged.purpose = request.purpose;
   merged.wall_s = wall.seconds();
+  for (const Case& run : runs) {
+    if (merged.card && run.card) merged.card->other_run = std::max(merged.card->other_run, run.card->other_run);
+  }
   if (runs.size() == 1 || !ran(merged.status)) return merged;
   for (const auto member : {&Case::step_ms, &Case::forward_ms, &Case::backward_ms, &Case::optimizer_ms,
-                            &Case::data_wait_ms, &Case::epoch_s}) {
+                            &Case::data_wait_ms, &Case::epoch_s, &Case::exposed_communication_ms}) {
     merged.*member = detail::pooled(runs, member);
   }
   for (const auto rate : {&Case::items_per_s, &Case::tflops, &Case::mfu}) {

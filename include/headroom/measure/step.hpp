@@ -3,6 +3,7 @@
 
 #include <headroom/measure/loss_scaler.hpp>
 #include <headroom/measure/optimizer.hpp>
+#include <headroom/measure/peers.hpp>
 #include <headroom/measure/timeline.hpp>
 #include <headroom/precision/scope.hpp>
 
@@ -10,11 +11,13 @@ namespace headroom {
 
 struct PhaseTimes {
   double forward_ms = 0, backward_ms = 0, optimizer_ms = 0;
+  std::optional<double> exposed_ms{};  // the end of the backward pass, with several ranks
 };
 
 class Step {
  public:
-  Step(Network& network, const Arithmetic& arithmetic, const Settings& settings, c10::Device device)
+  Step(Network& network, const Arithmetic& arithmetic, const Settings& settings, c10::Device device,
+       Peers* peers = nullptr)
       : network_(network),
         arithmetic_(arithmetic),
         device_(device),
@@ -23,6 +26,7 @@ class Step {
         timeline_(device) {
     network.train(training_);
     if (training_ && arithmetic.scales_loss) scaler_.emplace(device);
+    if (training_ && peers != nullptr) exchange_ = peers->exchange(network);
   }
 
   /// Queues the step, and does not wait for it. Gradients accumulate over `batches`.
@@ -32,13 +36,14 @@ class Step {
     passes_ = batches.size();
     timeline_.restart();
     timeline_.mark();
+    if (exchange_) exchange_->start_step();
     for (const Batch& batch : batches) {
       Tensor loss = forward(batch);
       loss_ = loss.detach();
       timeline_.mark();
       if (!training_) continue;
       if (passes_ > 1) loss = loss / static_cast<double>(passes_);
-      network_.backward(scaler_ ? scaler_->scaled(loss) : loss);
+      backward(scaler_ ? scaler_->scaled(loss) : loss, &batch == &batches.back());
       timeline_.mark();
     }
     if (!training_) return;
@@ -56,6 +61,7 @@ class Step {
       if (training_) times.backward_ms += timeline_.ms_after(mark++);
     }
     if (training_) times.optimizer_ms = timeline_.ms_after(mark);
+    if (exchange_) times.exposed_ms = exchange_->exposed_ms();
     return times;
   }
 
@@ -76,12 +82,17 @@ class Step {
     return loss;
   }
 
+  void backward(const Tensor& loss, bool last) {
+    exchange_&& last ? exchange_->backward(loss) : network_.backward(loss);
+  }
+
   Network& network_;
   Arithmetic arithmetic_;
   c10::Device device_;
   bool training_;
   Optimizer optimizer_;
   std::optional<LossScaler> scaler_;
+  std::unique_ptr<GradientExchange> exchange_;
   Timeline timeline_;
   std::size_t passes_ = 0;
   Tensor loss_;

@@ -11,6 +11,8 @@
 #include <headroom/ops/dispatch.hpp>
 #include <headroom/result/result.hpp>
 
+#include <bit>
+
 namespace headroom {
 
 class StepLoop {
@@ -23,13 +25,19 @@ class StepLoop {
     const DeviceInfo& device;
     const Request& request;
     const Heartbeat& heartbeat;
+    Peers* peers = nullptr;
   };
 
   explicit StepLoop(const Parts& parts)
       : parts_(parts),
         device_(parts.device.id),
         wants_graph_(parts.settings.kernels == Kernels::tuned && parts.settings.graph && device_.is_cuda() &&
-                     !parts.settings.timing.epochs && !loads_only()) {}
+                     !parts.settings.timing.epochs && !loads_only()) {
+    if (wants_graph_ && parts.peers != nullptr) {
+      wants_graph_ = false;
+      ops::note("Ranks do not replay the step as a CUDA graph; graph = false gives one process the same step.");
+    }
+  }
 
   /// `since_start` began before the model was built.
   void run(Case& measured, const Stopwatch& since_start) {
@@ -56,7 +64,7 @@ class StepLoop {
   static constexpr std::int64_t most_skipped_updates = 40;
 
   struct Samples {
-    std::vector<double> step, wait, forward, backward, optimizer, epoch;
+    std::vector<double> step, wait, forward, backward, optimizer, exposed, epoch;
   };
 
   [[nodiscard]] bool training() const { return parts_.settings.mode == Mode::train; }
@@ -67,10 +75,20 @@ class StepLoop {
     return steps_ > 0 && wants_graph_ == replaying_ && (!never_updated() || steps_ >= most_skipped_updates);
   }
 
+  /// Ranks must run the same steps, so what depends on a clock is the first one's choice. Asking it takes time, so
+  /// that is done more and more rarely.
+  bool agreed(bool enough, bool by_clock, std::int64_t steps) {
+    if (parts_.peers == nullptr || !by_clock) return enough;
+    const auto stride = std::bit_floor(static_cast<std::uint64_t>(steps) / 8 | 1U);
+    return steps % stride == 0 && parts_.peers->any(enough && parts_.peers->share.rank == 0);
+  }
+
   void warm_up(const Schedule& schedule) {
     const bool changes_after_start = wants_graph_ || parts_.step.scales_loss();
     Stopwatch since_first;
-    while (!schedule.warm(steps_, since_first.seconds()) || (changes_after_start && !usable())) {
+    const bool by_clock = !parts_.settings.timing.warmup;
+    while (!agreed(schedule.warm(steps_, since_first.seconds()), by_clock, steps_) ||
+           (changes_after_start && !usable())) {
       advance();
       if (steps_ == 1) since_first = {};
     }
@@ -80,12 +98,18 @@ class StepLoop {
     std::optional<CardMonitor> monitor;
     if (parts_.device.pci_bus_id) monitor.emplace(*parts_.device.pci_bus_id);
     Samples samples;
+    if (parts_.peers != nullptr) parts_.peers->any(false);  // so that all windows open together
     parts_.source.start_window();
     const Stopwatch window;
     if (const auto epochs = parts_.settings.timing.epochs) {
       for (int epoch = 0; epoch < *epochs; ++epoch) time_epoch(samples);
     } else {
-      while (!schedule.done(samples.step, window.seconds())) advance(&samples);
+      const bool by_clock = !parts_.settings.timing.steps;
+      // The schedule may say so only once, and between two votes.
+      for (bool done = false; !agreed(done, by_clock, std::ssize(samples.step));) {
+        advance(&samples);
+        done = done || schedule.done(samples.step, window.seconds());
+      }
     }
     const auto items = std::ssize(samples.step) * parts_.request.batch * parts_.request.micro_batches;
     const Stopwatch restocking;
@@ -106,6 +130,7 @@ class StepLoop {
     if (!training()) return;
     measured.backward_ms = series_of(samples.backward);
     measured.optimizer_ms = series_of(samples.optimizer);
+    measured.exposed_communication_ms = series_of(samples.exposed);
   }
 
   void time_epoch(Samples& samples) {
@@ -134,6 +159,7 @@ class StepLoop {
       samples->forward.push_back(phases.forward_ms);
       samples->backward.push_back(phases.backward_ms);
       samples->optimizer.push_back(phases.optimizer_ms);
+      if (phases.exposed_ms) samples->exposed.push_back(*phases.exposed_ms);
     }
     if (++steps_ == 1) first_loss_ = parts_.step.loss();
     if (never_updated() && !parts_.step.skipped_update()) first_update_ = steps_;

@@ -31,20 +31,30 @@ struct Interrupted : std::exception {
   }
 };
 
+struct WorkerLimits {
+  double silence_s = 900;
+  std::optional<std::int64_t> resident_bytes{};
+};
+
 /// The child gave no answer.
 struct WorkerLost : std::runtime_error {
   WorkerLost(Status meaning, const std::string& message) : std::runtime_error(message), status(meaning) {}
+
+  [[nodiscard]] Case as_case(const WorkerLimits& limits) const {
+    Case measured;
+    measured.status = status;
+    measured.message = what();
+    if (status == Status::oom) measured.memory.budget_bytes = limits.resident_bytes;
+    return measured;
+  }
+
   Status status;
 };
 
 class Worker {
  public:
   using Service = std::function<Json(const Json& request, const Heartbeat&)>;
-
-  struct Limits {
-    double silence_s = 900;
-    std::optional<std::int64_t> resident_bytes{};
-  };
+  using Limits = WorkerLimits;
 
   explicit Worker(const Service& serve) {
     std::array<int, 2> ends{};
@@ -70,25 +80,35 @@ class Worker {
 
   /// `waiting` is called several times a second.
   Json ask(const Json& request, const Limits& limits, const std::function<void()>& waiting) {
-    send_line(json_text(request));
-    for (Stopwatch silence;; waiting()) {
-      if (Interrupted::signal != 0) throw Interrupted();
-      if (pollfd ready{socket_, POLLIN, 0}; poll(&ready, 1, limits.resident_bytes ? 10 : 200) > 0) {
-        const auto line = receive_line();
-        if (!line) throw crashed();
-        if (line->starts_with(failure_mark)) throw WorkerLost(Status::error, Json::parse(line->substr(1)));
-        if (!line->empty()) return Json::parse(*line);
-        silence = {};
-      } else if (exited()) {  // a process of its own may be keeping the socket open
-        throw crashed();
-      }
-      if (silence.seconds() > limits.silence_s) {
-        throw WorkerLost(Status::timeout, fmt::format("no progress for {:g} s (timing.timeout)", limits.silence_s));
-      }
-      if (limits.resident_bytes && resident_bytes() > *limits.resident_bytes) {
-        throw WorkerLost(Status::oom, "resident memory passed the budget of " + readable_bytes(*limits.resident_bytes));
-      }
+    for (put(request);; waiting()) {
+      if (std::optional<Json> found = answer(limits, limits.resident_bytes ? 10 : 200)) return std::move(*found);
     }
+  }
+
+  /// `ask` in two parts, for watching several children at once.
+  void put(const Json& request) {
+    send_line(json_text(request));
+    silence_ = {};
+  }
+
+  std::optional<Json> answer(const Limits& limits, int wait_ms) {
+    if (Interrupted::signal != 0) throw Interrupted();
+    if (pollfd ready{socket_, POLLIN, 0}; poll(&ready, 1, wait_ms) > 0) {
+      const auto line = receive_line();
+      if (!line) throw crashed();
+      if (line->starts_with(failure_mark)) throw WorkerLost(Status::error, Json::parse(line->substr(1)));
+      if (!line->empty()) return std::optional<Json>(std::in_place, Json::parse(*line));
+      silence_ = {};
+    } else if (exited()) {  // a process of its own may be keeping the socket open
+      throw crashed();
+    }
+    if (silence_.seconds() > limits.silence_s) {
+      throw WorkerLost(Status::timeout, fmt::format("no progress for {:g} s (timing.timeout)", limits.silence_s));
+    }
+    if (limits.resident_bytes && resident_bytes() > *limits.resident_bytes) {
+      throw WorkerLost(Status::oom, "resident memory passed the budget of " + readable_bytes(*limits.resident_bytes));
+    }
+    return std::nullopt;
   }
 
  private:
@@ -179,6 +199,7 @@ class Worker {
 
   pid_t pid_ = -1;
   int socket_ = -1;
+  Stopwatch silence_;
 };
 
 }  // namespace headroom

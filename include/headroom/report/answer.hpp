@@ -18,14 +18,18 @@ inline std::vector<std::string> devices_used(const Result& result, decltype(&dev
   return names.keys;
 }
 
+inline std::string on_each_rank(const Subject& subject) {
+  return subject.ranks > 1 ? fmt::format(" on each of {} ranks", subject.ranks) : "";
+}
+
 inline Text outcome(const Result& result) {
   if (result.cases.empty()) return {"No case was measured."};
   const std::string devices = some_of(devices_used(result, device_phrase));
   if (const Case& only = result.cases.front(); result.cases.size() == 1 && time_ms(&only) && peak_bytes(&only)) {
     return {fmt::format("On {}, {} in {} at batch {} takes {} a {} and peaks at {}.", devices,
-                        only.mode == "load" ? "loading " + only.data : only.workload, only.precision, batch_text(only),
-                        time_text(time_ms(&only)), only.step_ms ? "step" : "cold epoch",
-                        bytes_text(peak_bytes(&only)))};
+                        only.mode == "load" ? "loading " + only.data : only.workload, only.precision,
+                        batch_text(only) + on_each_rank(only), time_text(time_ms(&only)),
+                        only.step_ms ? "step" : "cold epoch", bytes_text(peak_bytes(&only)))};
   }
   Tally tally;
   for (const Case& each : result.cases) tally.count(each.status);
@@ -79,7 +83,7 @@ inline Card card_of(const Result& result, const Study& study, const Axes& axes) 
   card.figures += '.';
   const auto batch = batch_to_use(advice);
   if (!batch) return card;
-  card.headline = {fmt::format("use batch {}", *batch), Tone::good};
+  card.headline = {fmt::format("use batch {}{}", *batch, on_each_rank(advice)), Tone::good};
   if (advice.accumulation_steps > 1 && advice.effective_batch) {
     card.headline.text +=
         fmt::format(", accumulated {} times to make {}", *advice.accumulation_steps, *advice.effective_batch);

@@ -123,6 +123,8 @@ inline void add_held_back_findings(List& findings, const std::vector<Point>& poi
   add("Held back by data", waited_for_data);
   add("Held back by throttling", throttled);
   add("Another process was on the card, which can cost memory and time", shared_card);
+  add("Another run was timing on the same card, so these times are not the card's best",
+      [](const Case& measured) { return measured.card && measured.card->other_run == true ? measured.device : ""; });
   add("The median had not settled when the timing ended", [](const Case& measured) -> std::string {
     if (measured.stable != false || !measured.step_ms || measured.step_ms->samples.size() < 2) return "";
     const double uncertainty = median_uncertainty(measured.step_ms->samples);

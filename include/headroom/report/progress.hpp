@@ -18,6 +18,7 @@ inline std::string short_label(const Job& job) {
   label += " " + subject.precision;
   if (subject.kernels != "stock") label += " " + subject.kernels;
   if (subject.mode != "train") label += " " + subject.mode;
+  if (subject.ranks > 1) label += fmt::format(" ranks={}", subject.ranks);
   for (const auto& item : subject.settings.items()) label += fmt::format(" {}={}", item.key(), json_text(item.value()));
   std::ranges::replace_if(label, [](unsigned char c) { return std::iscntrl(c) != 0; }, ' ');
   return label + " on " + subject.device;
@@ -61,6 +62,7 @@ class Progress {
       line += ", " + readable_bytes(*measured.memory.process_bytes);
     if (measured.step_ms) line += fmt::format(", {:.2f} ms a step", measured.step_ms->median);
     if (measured.epoch_s) line += fmt::format(", {:.2f} s an epoch", measured.epoch_s->median);
+    if (measured.card && measured.card->other_run == true) line += ", while another run was timing on the card";
     say(line);
     ++done_;
     remaining_ = std::max(remaining_ - 1, floor_);

@@ -8,6 +8,7 @@
 #include <headroom/report/findings.hpp>
 #include <headroom/report/format.hpp>
 #include <headroom/report/pivot.hpp>
+#include <headroom/report/scaling.hpp>
 #include <headroom/report/sources.hpp>
 
 namespace headroom {
@@ -135,6 +136,7 @@ inline Document report_document(const Result& result) {
   const Axes axes(pointers_to(studies));
   std::vector<Pivot> pivots = pivots_of(points, axes);
   if (has_stores(points)) std::erase_if(pivots, [](const Pivot& pivot) { return pivot.key() == "data"; });
+  if (has_ranks(points)) std::erase_if(pivots, [](const Pivot& pivot) { return pivot.key() == "ranks"; });
   const std::vector<Curve> curves = curves_of(points, axes);
 
   Section answer;
@@ -163,6 +165,7 @@ inline Document report_document(const Result& result) {
 
   List found;
   for (const Pivot& pivot : pivots) pivot.add_findings(found);
+  add_scaling_findings(found, points, axes);
   add_source_findings(found, points, axes);
   add_size_findings(found, curves, axes);
   add_held_back_findings(found, points, axes);
@@ -176,6 +179,7 @@ inline Document report_document(const Result& result) {
   Document document{points.empty() ? "headroom" : some_of(workloads.keys) + " on " + some_of(devices_used(result))};
   document.add(std::move(answer));
   document.add(std::move(findings));
+  document.add(scaling_section(points, axes));
   document.add(sources_section(points, axes));
   for (const Pivot& pivot : pivots) document.add(pivot.section());
   document.add(std::move(cases));

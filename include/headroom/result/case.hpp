@@ -80,8 +80,9 @@ struct CardState {
   std::optional<double> throttled_share{};      // of the readings taken in the timed window
   std::optional<std::int64_t> sm_clock_mhz{}, max_sm_clock_mhz{};
   std::optional<double> joules_per_item{};
+  std::optional<bool> other_run{};  // whether another run timed on the card during the window
   HEADROOM_FIELDS(others_bytes, other_processes, throttle_reasons, throttled_share, sm_clock_mhz, max_sm_clock_mhz,
-                  joules_per_item)
+                  joules_per_item, other_run)
 };
 
 struct DensityInput {
@@ -94,6 +95,20 @@ struct Loss {
   std::optional<double> first{}, last{};  // empty when not finite
   std::int64_t steps = 0;
   HEADROOM_FIELDS(first, last, steps)
+};
+
+struct RankFigures {
+  std::int64_t rank = 0;
+  std::string host{}, device{}, device_name{};
+  std::optional<std::int64_t> allocated_bytes{}, process_bytes{}, budget_bytes{};
+  std::optional<double> waiting_ms{};  // after its last gradient, for communication and for slower ranks
+  HEADROOM_FIELDS(rank, host, device, device_name, allocated_bytes, process_bytes, budget_bytes, waiting_ms)
+};
+
+struct Scaling {
+  double efficiency = 1;  // a rank's throughput, over that with `base_ranks`
+  std::int64_t base_ranks = 1;
+  HEADROOM_FIELDS(efficiency, base_ranks)
 };
 
 struct Case : Subject {
@@ -120,10 +135,24 @@ struct Case : Subject {
   std::optional<double> setup_s{}, wall_s{};
   std::optional<double> window_s{}, share_of_synthetic{};
   std::optional<Loading> loading{};
+  std::optional<std::string> backend{};  // nccl | gloo, for a case that ran on c10d
+  std::optional<Scaling> scaling{};
+  std::optional<Series> exposed_communication_ms{};
+  std::optional<std::int64_t> worst_rank{};  // whose status and memory the case has
+  std::vector<RankFigures> each_rank{};
   HEADROOM_SUBJECT_FIELDS(batch, micro_batches, purpose, isolation, status, message, notes, parameters, input, memory,
                           step_ms, forward_ms, backward_ms, optimizer_ms, data_wait_ms, epoch_s, stable, items_per_s,
                           flops_per_item, tflops, peak_tflops, mfu, loss, card, graph, stock_ops, setup_s, wall_s,
-                          window_s, share_of_synthetic, loading)
+                          window_s, share_of_synthetic, loading, backend, scaling, exposed_communication_ms, worst_rank,
+                          each_rank)
 };
+
+/// A size that does not fit has no speed.
+inline void forget_times(Case& c) {
+  c.step_ms = c.forward_ms = c.backward_ms = c.optimizer_ms = c.data_wait_ms = c.epoch_s = std::nullopt;
+  c.items_per_s = c.tflops = c.mfu = c.window_s = std::nullopt;
+  c.exposed_communication_ms.reset();
+  c.loading.reset();
+}
 
 }  // namespace headroom

@@ -16,6 +16,7 @@ inline void note_conditions(Result& result, const Settings& asked, const DeviceI
     if (same_name(asked.device, "auto")) {
       add_note(result.notes, "No GPU was found, so this ran on the CPU: memory and times are the CPU's, not a card's.");
     }
+    if (asked.ranks > 1) add_note(result.notes, "Ranks on one CPU share its cores and memory.");
   } else if (asked.memory.budget && asked.memory.budget->count < device.memory_bytes) {
     add_note(result.notes, fmt::format("Memory is held to a budget of {}, but times are still those of the {}.",
                                        asked.memory.budget->text(), device.name));

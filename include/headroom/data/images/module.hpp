@@ -3,6 +3,7 @@
 #pragma once
 
 #include <headroom/data/images/store.hpp>
+#include <headroom/data/share.hpp>
 #include <headroom/result/loading.hpp>
 
 #include <dlfcn.h>
@@ -16,6 +17,7 @@ struct Target {
   std::vector<std::uint8_t> levels{};  // [3, 256] elements: what each byte of each channel becomes
   std::optional<int> card{};
   std::int64_t seed = 0;
+  Share share{};
   std::optional<std::int64_t> classes{};
 
   [[nodiscard]] std::size_t pixels() const { return height * width; }

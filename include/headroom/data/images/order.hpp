@@ -1,6 +1,8 @@
 // The order of rows, epoch after epoch. It depends on their count and the seed alone, so every store has the same.
 #pragma once
 
+#include <headroom/data/share.hpp>
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -32,16 +34,19 @@ constexpr std::int64_t permute(std::int64_t index, std::int64_t count, std::uint
 }
 
 /// A shuffled epoch reads blocks of neighbouring rows in a random order, and mixes the rows of several blocks in
-/// memory. A position counts the rows read since the start.
+/// memory. A position counts the rows read since the start. Each rank takes one stretch of an epoch's order.
 class Order {
  public:
-  Order(std::int64_t count, std::optional<std::int64_t> block, std::int64_t seed)
-      : count_(count), block_(block), seed_(scramble(seed)) {}
+  Order(std::int64_t count, std::optional<std::int64_t> block, std::int64_t seed, Share share = {})
+      : rows_(count), count_(share.of(count)), first_(share.rank * count_), block_(block), seed_(scramble(seed)) {}
+
+  /// The rows that this rank reads in an epoch.
+  [[nodiscard]] std::int64_t count() const { return count_; }
 
   [[nodiscard]] std::int64_t row(std::int64_t position) const {
-    const std::int64_t index = position % count_;
-    if (!block_ || index / *block_ == count_ / *block_) return index;  // a short block stays last
-    return permute(index / *block_, count_ / *block_, key(position, 0)) * *block_ + index % *block_;
+    const std::int64_t index = (first_ + position % count_) % rows_;
+    if (!block_ || index / *block_ == rows_ / *block_) return index;  // a short block stays last
+    return permute(index / *block_, rows_ / *block_, key(position, 0)) * *block_ + index % *block_;
   }
 
   /// Where the row that is read at `position` stands among the items of all batches.
@@ -61,7 +66,7 @@ class Order {
     return scramble(scramble(seed_ + position / count_) + use);
   }
 
-  std::int64_t count_;
+  std::int64_t rows_, count_, first_;
   std::optional<std::int64_t> block_;
   std::uint64_t seed_;
 };

@@ -20,7 +20,8 @@ class Pipeline final : public Loader {
            const std::function<Decoding(const Target&)>& decoding_for)
       : store_(store),
         target_(std::move(target)),
-        order_(store.count(), options.shuffle ? std::optional(options.shuffle_block) : std::nullopt, target_.seed),
+        order_(store.count(), options.shuffle ? std::optional(options.shuffle_block) : std::nullopt, target_.seed,
+               target_.share),
         decoding_(decoding_for(target_)),
         decoders_(options.workers.value_or(decoding_.workers)) {
     counts_.decoder = decoding_.name;
@@ -159,7 +160,7 @@ class Pipeline final : public Loader {
         lock_when_wanted(position).unlock();
         do {
           rows.push_back(order_.row(run_.claimed++));
-        } while (run_.claimed % store_.count() != 0 && store_.joins(rows, order_.row(run_.claimed)));
+        } while (run_.claimed % order_.count() != 0 && store_.joins(rows, order_.row(run_.claimed)));
       }
       store_.read(rows, [&](Encoded item) { accept(position++, std::move(item)); });
     }

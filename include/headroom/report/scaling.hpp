@@ -1,0 +1,76 @@
+// Cases on several ranks: what they reach together, and what communication costs them.
+#pragma once
+
+#include <headroom/report/axes.hpp>
+
+namespace headroom::report {
+
+inline bool has_ranks(const std::vector<Point>& points) {
+  return std::ranges::any_of(points, [](const Point& point) { return point.measured->backend.has_value(); });
+}
+
+/// Of the timed window, by sums, since epochs have no step times.
+inline Figure exposed_share(const Case* measured) {
+  if (!ran(measured) || !measured->exposed_communication_ms || !(measured->window_s > 0)) return std::nullopt;
+  double ms = 0;
+  for (const double each : measured->exposed_communication_ms->samples) ms += each;
+  return ms / 1e3 / *measured->window_s;
+}
+
+inline Axes with_ranks(Axes axes) {
+  if (!axes.has("ranks")) axes.keys.emplace_back("ranks");
+  return axes;
+}
+
+inline Section scaling_section(std::vector<Point> points, const Axes& axes) {
+  Section section{"Across ranks"};
+  if (!has_ranks(points)) return section;
+  std::erase_if(points, [](const Point& point) { return point.measured->purpose == Purpose::probe; });
+  if (points.empty()) return section;
+  Table table{.caption =
+                  "Batch is each rank's, items/s the total, and memory the worst rank's. Efficiency is a rank's "
+                  "throughput against that with the fewest ranks. Exposed is the communication in a step that the "
+                  "backward pass did not hide."};
+  with_ranks(axes).add_columns(table, points, [](const Point& point, const auto& key) { return point.study->at(key); });
+  const auto add = [&](std::string title, Role role, const auto& text_of) {
+    table.add({std::move(title), role}, points, [&](const Point& point) { return text_of(point.measured); });
+  };
+  add("batch", Role::label, [](const Case* each) { return batch_text(*each); });
+  add("status", Role::word, status_text);
+  add("items/s", Role::number, [](const Case* each) { return number_text(figure_of(each, &Case::items_per_s)); });
+  add("efficiency", Role::number,
+      [](const Case* each) { return ran(each) && each->scaling ? percent_text(each->scaling->efficiency) : ""; });
+  add("step", Role::number, [](const Case* each) { return time_text(median_of(each, &Case::step_ms)); });
+  add("exposed", Role::number,
+      [](const Case* each) { return time_text(median_of(each, &Case::exposed_communication_ms)); });
+  add("process", Role::number, [](const Case* each) { return bytes_text(peak_of(each, &Memory::process_bytes)); });
+  add("worst rank", Role::number, [](const Case* each) { return count_text(each->worst_rank); });
+  add("over", Role::detail, [](const Case* each) { return each->backend.value_or(""); });
+  section.blocks.emplace_back(std::move(table));
+  return section;
+}
+
+inline void add_scaling_findings(List& findings, const std::vector<Point>& points, const Axes& axes) {
+  std::map<std::pair<std::int64_t, std::int64_t>, std::vector<double>> speed_ups;
+  std::vector<std::string> held_back;
+  for (const Point& point : points) {
+    const Case& each = *point.measured;
+    if (ran(&each) && each.scaling) {
+      const auto more = static_cast<double>(each.ranks) / static_cast<double>(each.scaling->base_ranks);
+      speed_ups[{each.ranks, each.scaling->base_ranks}].push_back(each.scaling->efficiency * more);
+    }
+    if (const Figure share = exposed_share(&each); share >= 0.1) {
+      held_back.push_back(fmt::format("{} ({} of the time)", with_ranks(axes).name(point), percent_text(share)));
+    }
+  }
+  for (const auto& [ranks, ratios] : speed_ups) {
+    findings.items.push_back({fmt::format("{} ranks have {} the throughput of {}, over {} where both ran.", ranks.first,
+                                          range_text(ratios), ranks.second, counted(ratios.size(), "case"))});
+  }
+  if (held_back.empty()) return;
+  findings.items.push_back(
+      {fmt::format("Held back by communication: {}. A larger batch or accumulation would help.", some_of(held_back)),
+       Tone::warning});
+}
+
+}  // namespace headroom::report

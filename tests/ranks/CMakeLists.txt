@@ -1,0 +1,1 @@
+headroom_test(ranks_test SOURCES ranks_test.cpp)

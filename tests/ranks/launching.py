@@ -1,0 +1,75 @@
+"""Starts runners as launchers do, and finds what they start."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+@contextlib.contextmanager
+def started(command: list[str], **variables: object) -> Iterator[subprocess.Popen[str]]:
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    pipes = subprocess.PIPE
+    with subprocess.Popen(command, env=environment, stdout=pipes, stderr=pipes, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def srun(*commands: list[str], **variables: str) -> Iterator[list[subprocess.Popen[str]]]:
+    """A task for each command, with the variables that srun sets. `{rank}` in a further one is the task's."""
+    step = {"SLURM_STEP_NUM_TASKS": len(commands), "SLURM_STEP_NUM_NODES": 1, "SLURM_STEP_NODELIST": "localhost"}
+    step |= {"SLURM_JOB_ID": 1, "SLURM_STEP_ID": 0, "MASTER_PORT": free_port()}
+    with contextlib.ExitStack() as stack:
+        tasks = []
+        for rank, command in enumerate(commands):
+            own = {name: value.format(rank=rank) for name, value in variables.items()}
+            tasks.append(stack.enter_context(started(command, SLURM_PROCID=rank, SLURM_LOCALID=rank, **step, **own)))
+        yield tasks
+
+
+def wait_for(find: Callable[[], list[int]]) -> list[int]:
+    deadline = time.monotonic() + 120
+    while not (found := find()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def children(pid: int) -> list[int]:
+    """Oldest first."""
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def connections(pid: int) -> list[list[str]]:
+    """The rows of the kernel's TCP tables that are this process's."""
+    links = set()
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            links.add(os.readlink(descriptor))
+    tables = [table for table in (Path("/proc/net/tcp"), Path("/proc/net/tcp6")) if table.exists()]
+    rows = [line.split() for table in tables for line in table.read_text().splitlines()[1:]]
+    return [row for row in rows if f"socket:[{row[9]}]" in links]
+
+
+def connected_children(pid: int, count: int) -> list[int]:
+    """Waits until `count` children of the runner have met other ranks."""
+
+    def find() -> list[int]:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            met = [child for child in children(pid) if len(connections(child)) > 1]
+            return met if len(met) == count else []
+        return []
+
+    return wait_for(find)
