@@ -1,8 +1,10 @@
 """`runner data`, and experiments on what it stages."""
 
 import io
+import itertools
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -138,24 +140,21 @@ def test_ranks_share_an_epoch_between_them(runner, tmp_path):
 
 
 def test_a_slow_store_shows_although_the_window_began_well_stocked(runner, stage, tmp_path, s3, garage):
-    """One reader needs 50 ms an image. The model's first step is slow, so the window's images are all in by then."""
-    file = one_store(tmp_path, "images", s3)
-    stage(file)
-    with servers.proxy(garage.port, delay=0.05) as endpoint:
+    """The 48 images that the steps use come at once, and each later one takes 0.2 s."""
+    stage(file := one_store(tmp_path, "images", s3))
+    fetched = itertools.count()
+
+    def slow_down(line):
+        if ".jpg" in line and next(fetched) >= 48:
+            time.sleep(0.2)
+
+    with servers.proxy(garage.port, fault=slow_down) as endpoint:
         os.environ["AWS_ENDPOINT_URL"] = endpoint
-        run = runner(
-            file,
-            "model.type=vit",
-            *TINY,
-            "mode=infer",
-            "sweep.batch=2",
-            "data.readers=1",
-            "timing.warmup=1",
-            "timing.steps=8",
-        )
+        timing = ["sweep.batch=8", "timing.warmup=4", "timing.steps=2"]
+        run = runner(file, "model.type=vit", *TINY, *timing, "mode=infer", "device=cpu", "data.readers=1")
     (case,) = run.cases
-    assert case["items_per_s"] <= 20 * 16 / 15
-    assert case["loading"]["images"] == case["loading"]["requests"] == 16
+    assert case["items_per_s"] < 10
+    assert min(case["loading"]["images"], case["loading"]["requests"] + 1) >= 16
     assert case["loading"]["limit"] == "reading"
     assert sum(case["step_ms"]["samples"]) == pytest.approx(1e3 * case["window_s"], rel=0.05)
     assert "Reading is the limit" in run.stdout

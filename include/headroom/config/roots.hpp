@@ -27,7 +27,8 @@ inline std::optional<std::string> expand_root(Entries& table, const Entries& roo
   const std::string text = path->second.value;
   const std::size_t end = text.find('}');
   if (!text.starts_with('{') || end == std::string::npos) return std::nullopt;
-  const std::string name = text.substr(1, end - 1), key = std::string(roots_prefix) + name;
+  const std::string name = text.substr(1, end - 1);
+  std::string key = std::string(roots_prefix) + name;
   if (!roots.contains(key)) throw path->second.error("data.path", fmt::format("[roots] has no \"{}\"", name));
   const Entry& root = roots.at(key);
   if (!root.value.is_string()) throw root.error(key, unexpected("a path or an address", root.value).problem);
@@ -47,7 +48,8 @@ inline std::vector<std::string> apply_roots(Layer& layer) {
   std::optional<std::string> empty = expand_root(layer.entries, roots);
   std::vector<Entries> kept;
   for (Entries& table : layer.data) {
-    if ((empty = expand_root(table, roots))) {
+    empty = expand_root(table, roots);
+    if (empty) {
       ++left_out[*empty];
     } else {
       kept.push_back(std::move(table));

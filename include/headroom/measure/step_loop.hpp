@@ -113,7 +113,8 @@ class StepLoop {
     }
     const auto items = std::ssize(samples.step) * parts_.request.batch * parts_.request.micro_batches;
     const Stopwatch restocking;
-    if ((measured.loading = parts_.source.end_window(items))) {
+    measured.loading = parts_.source.end_window(items);
+    if (measured.loading) {
       samples.step.back() += restocking.ms();
       samples.wait.back() += restocking.ms();
       measured.loading->find_limit(window.seconds(), !loads_only());

@@ -31,7 +31,7 @@ struct Crop {
 class Resizer {
  public:
   /// Returns `picture` itself if it has the size, and otherwise a picture that lasts until the next call.
-  const Picture& fit(const Picture& picture, int width, int height) {
+  const Picture& fit(Picture& picture, int width, int height) {
     if (picture.width == width && picture.height == height) return picture;
     const Crop crop(picture.width, picture.height, width, height);
     across_.plan(crop.x, width);
