@@ -3,14 +3,17 @@
 #include <headroom/ops/gate_add_norm.hpp>
 #include <headroom/ops/tuned/gated_residual.hpp>
 
+#include <span>
+
 namespace headroom::ops {
 
 /// Whether `gated_residual` may fold the outer layer into the gate's, and so have fewer products.
 inline bool folds_outer_layer([[maybe_unused]] const ResidualWeights& weights) {
 #ifdef HEADROOM_KERNELS
-  if (tft::fuses_residual(weights)) return true;
-#endif
+  return tft::fuses_residual(weights);
+#else
   return false;
+#endif
 }
 
 /// TFT's gated residual network. context: [batch, hidden], the same for every step, if the network has one.

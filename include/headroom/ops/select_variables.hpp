@@ -8,9 +8,10 @@ namespace headroom::ops {
 /// Whether `select_variables` folds the embeddings into the layers that read them, and so has fewer products.
 inline bool folds_embeddings([[maybe_unused]] const SelectionWeights& weights) {
 #ifdef HEADROOM_KERNELS
-  if (tft::fuses_selection(weights)) return true;
-#endif
+  return tft::fuses_selection(weights);
+#else
   return false;
+#endif
 }
 
 namespace detail {

@@ -9,7 +9,7 @@
 
 namespace headroom::ops::tft {
 
-/// cuDNN's switch lets an LSTM use TF32, but cuDNN keeps a narrow one's products in IEEE. Ours must be as exact.
+/// cuDNN's switch lets an LSTM use TF32, but cuDNN's narrow ones are more exact than that, and ours must be too.
 inline bool follows_cudnn(std::int64_t width) { return width > 128; }
 
 inline device::LstmShape lstm_shape(const Tensor& x, std::int64_t width, c10::ScalarType type) {
