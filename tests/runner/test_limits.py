@@ -30,9 +30,9 @@ def frugally(programs, tmp_path_factory):
     def measured(words, text):
         (folder / "input").write_text(text)
         command = ["prlimit", f"--data={768 << 20}", "--cpu=20", programs / "runner", *words]
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        return done, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        return done, resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
 
     _, start_up = measured(PLAN, MODEL)
 

@@ -24,7 +24,7 @@ MIXED = f"""{LIST}
 name = "search"
 sweep = {{ type = "bisect", max = 24 }}
 [[workload]]
-model = {{ type = "command", args = ["sh", "-c", "setsid sleep 100 & sleep 0.0{{batch}}"] }}
+model = {{ type = "command", args = ["sh", "-c", "setsid sleep 100 & sleep 10{{batch}}"], run_for = 0.1 }}
 sweep.batch = [1, 2]
 """
 
@@ -81,7 +81,7 @@ def test_kills_at_random_moments(runner, tmp_path):
 
         result = json.loads((folder / "result.json").read_text())
         assert result["complete"]
-        assert [each["safe"] for each in result["recommendations"]] == [6, 24, 2]
+        assert [each["largest"] for each in result["recommendations"]] == [6, 24, 2]
         assert len(result["cases"]) == len(after)
         assert sorted(file.name for file in folder.iterdir()) == ["logs", "report.html", "report.md", "result.json"]
 

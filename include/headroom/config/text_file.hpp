@@ -16,8 +16,11 @@ inline std::string read_text_file(const std::filesystem::path& file, std::int64_
   if (!stream || std::filesystem::is_directory(file)) {
     throw error(fmt::format("cannot read it: {}", std::strerror(stream ? EISDIR : errno)));
   }
-  std::string text(limit + 1, '\0');
-  text.resize(stream.read(text.data(), std::ssize(text)).gcount());
+  std::string text;
+  for (std::array<char, 4 * KiB> block{}; stream && std::ssize(text) <= limit;) {
+    text.append(block.data(), stream.read(block.data(), block.size()).gcount());
+  }
+  if (stream.bad()) throw error(fmt::format("cannot read it: {}", std::strerror(errno)));
   if (std::ssize(text) > limit) throw error(fmt::format("{} is at most {}", kind, Bytes{limit}.text()));
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) throw error("it is UTF-16; save it as UTF-8");
   if (text.find('\n') == std::string::npos && text.find('\r') < text.find_last_not_of('\r')) {
