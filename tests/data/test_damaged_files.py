@@ -1,22 +1,16 @@
 """Damaged files give a result or an InputError, never a crash. HEADROOM_MUTATIONS sets how many each kind gets."""
 
-import gzip
 import os
 import random
 import re
-import zipfile
 
-import numcodecs
 import numpy as np
 import pytest
-from density_writers import chgcar_text, random_grid, write_zarr, zip_folder
-from safetensors.numpy import save
-from zarr.codecs import BloscCodec, BytesCodec, GzipCodec, ShardingCodec, TransposeCodec
+from small_files import WRITERS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 MUTATIONS = int(os.environ.get("HEADROOM_MUTATIONS", 200))
-GRID = np.round(random_grid((5, 7, 6)))
 WORDS = [b"0", b"1", b"-1", b"2", b"17", b"1.5", b"1e999", b"4294967296", b"9223372036854775807", b"9" * 20]
 WORDS += [b"null", b"NaN", b"true", b"[]", b"{}", b'""', b'"bytes"', b'"sharding_indexed"', b'"transpose"']
 
@@ -37,38 +31,6 @@ def damage(rng, content):
             word = rng.choice(words)
             return content[: word.start()] + rng.choice(WORDS) + content[word.end() :]
     return content[:at] + bytes([content[at] ^ 1 << rng.randrange(8)]) + content[at + 1 :]
-
-
-def saved(path, content):
-    path.write_bytes(content)
-    return path
-
-
-def sharded(path, location):
-    """No checksum guards the index, so damaged offsets reach the reader."""
-    codecs = [TransposeCodec(order=(2, 0, 1)), BytesCodec(endian="big"), GzipCodec()]
-    shards = ShardingCodec(chunk_shape=(2, 4, 3), codecs=codecs, index_codecs=[BytesCodec()], index_location=location)
-    return write_zarr(path, GRID, chunks=(4, 8, 6), serializer=shards, compressors=None)
-
-
-def version_2(compressor):
-    filters = [numcodecs.Shuffle(4)]
-    return lambda path: write_zarr(path, GRID, 2, chunks=(4, 7, 6), order="F", filters=filters, compressors=compressor)
-
-
-WRITERS = {
-    "zarr default": lambda path: write_zarr(path, GRID, chunks=(5, 7, 4)),
-    "zarr blosc": lambda path: write_zarr(path, GRID, chunks=(8, 8, 8), compressors=BloscCodec(cname="lz4")),
-    "zarr index at start": lambda path: sharded(path, "start"),
-    "zarr index at end": lambda path: sharded(path, "end"),
-    "zarr lz4": version_2(numcodecs.LZ4()),
-    "zarr bz2": version_2(numcodecs.BZ2()),
-    "zarr lzma": version_2(numcodecs.LZMA(preset=0)),
-    "zarr zip": lambda path: zip_folder(write_zarr(path, GRID), "top/", zipfile.ZIP_DEFLATED),
-    "chgcar plain": lambda path: saved(path, chgcar_text([GRID[:2, :3, :2]] * 2).encode()),
-    "chgcar gzipped": lambda path: saved(path, gzip.compress(chgcar_text([GRID]).encode(), mtime=0)),
-    "safetensors file": lambda path: saved(path, save({"a": GRID[0, :2], "b": np.arange(3), "c": np.zeros((0, 2))})),
-}
 
 
 @pytest.mark.parametrize("name", WRITERS)

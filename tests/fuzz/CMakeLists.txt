@@ -1,0 +1,10 @@
+# For fuzz.py. Only Clang can link it.
+if(TARGET headroom::densities)
+  add_executable(fuzz_readers EXCLUDE_FROM_ALL fuzz_readers.cpp)
+  target_link_libraries(fuzz_readers PRIVATE headroom::densities)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+    target_compile_options(fuzz_readers PRIVATE ${sanitizers} -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS)
+    target_link_options(fuzz_readers PRIVATE ${sanitizers})
+  endif()
+endif()
