@@ -22,6 +22,9 @@ endif()
 file(GLOB kernel_sources CONFIGURE_DEPENDS include/headroom/kernels/*.cu)
 add_library(headroom_kernels STATIC ${kernel_sources})
 add_library(headroom::kernels ALIAS headroom_kernels)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  set_target_properties(headroom_kernels PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 # CMake 3.25 knows neither the architecture 90a nor C++20 for nvcc, so both are spelt out.
 set_target_properties(headroom_kernels PROPERTIES CUDA_ARCHITECTURES OFF POSITION_INDEPENDENT_CODE ON)
 # Code for 8.0 also runs on 8.6 and 8.9, and the driver translates its PTX for cards after Hopper.

@@ -8,7 +8,7 @@ if(Python3_Interpreter_FOUND)
             "import importlib.util as u; s = u.find_spec('torch'); print(s.submodule_search_locations[0] if s else '')"
     OUTPUT_VARIABLE wheel OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
-set(roots ${LIBTORCH} $ENV{LIBTORCH} ${CMAKE_PREFIX_PATH} ${wheel} $ENV{CONDA_PREFIX})
+set(roots ${LIBTORCH} $ENV{LIBTORCH} ${CMAKE_PREFIX_PATH} ${HEADROOM_BUILT_WITH} ${wheel} $ENV{CONDA_PREFIX})
 if(Torch_DIR)
   list(PREPEND roots ${Torch_DIR}/../../..)
 endif()
@@ -62,6 +62,11 @@ if(EXISTS ${torch_lib}/libtorch_cuda.so)
     message(WARNING "This LibTorch has CUDA, but no CUDA headers were found: set CUDAToolkit_ROOT to measure on a GPU.")
   endif()
 endif()
+
+string(REGEX MATCH "[0-9]+$" cuda_major "${HEADROOM_CUDART}")
+set(torch_build "${torch_version}-cuda${cuda_major}")
+set_target_properties(headroom::libtorch PROPERTIES INTERFACE_HEADROOM_LIBTORCH "${torch_build}"
+                                                    COMPATIBLE_INTERFACE_STRING HEADROOM_LIBTORCH)
 
 # A wheel's headers include their own fmt. That one then serves every translation unit, with or without LibTorch.
 add_library(headroom::fmt INTERFACE IMPORTED GLOBAL)

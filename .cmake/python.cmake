@@ -6,8 +6,9 @@ endif()
 
 add_library(headroom_python INTERFACE)
 add_library(headroom::python ALIAS headroom_python)
-target_link_libraries(headroom_python INTERFACE headroom::headroom ${HEADROOM_TORCH_PYTHON} Python3::Python)
-target_include_directories(headroom_python SYSTEM INTERFACE ${wheel}/include)
+target_link_libraries(headroom_python INTERFACE headroom::headroom ${HEADROOM_TORCH_PYTHON} $<BUILD_INTERFACE:Python3::Python>
+                                                "$<INSTALL_INTERFACE:${Python3_LIBRARIES}>")
+target_include_directories(headroom_python SYSTEM INTERFACE ${wheel}/include ${Python3_INCLUDE_DIRS})
 target_compile_definitions(headroom_python INTERFACE HEADROOM_PYTHON HEADROOM_PYTHON_EXECUTABLE="${Python3_EXECUTABLE}"
                                                      HEADROOM_PYTHON_PACKAGES="${wheel}/..")
 # Extension modules look for Python's functions in the program, if its library is a static one.
