@@ -144,6 +144,7 @@ class Cluster {
       children_.emplace_back(catalog_, *transport_, launch_, static_cast<int>(children_.size()));
     }
     std::vector<Member*> all;
+    all.reserve(children_.size() + followers_.size());
     for (ChildRank& child : children_) all.push_back(&child);
     for (RemoteRank& follower : followers_) all.push_back(&follower);
     all.resize(count);

@@ -32,7 +32,8 @@ class Team {
       if (cause && since_failure.seconds() >= doubt_s(*outcomes[*cause])) break;
       pause();
     }
-    if ((cause = cause_in(outcomes, cause))) return blame(*cause, outcomes);
+    cause = cause_in(outcomes, cause);
+    if (cause) return blame(*cause, outcomes);
     std::vector<Case> cases;
     for (auto& outcome : outcomes) cases.push_back(std::move(outcome->measured));
     return merge_ranks(cases);
