@@ -34,6 +34,7 @@ def folder(programs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     shutil.copytree(ROOT / "configs", folder / "configs")
     shutil.copytree(ROOT / "configs" / "python", folder, dirs_exist_ok=True)
+    shutil.copy(ROOT / "configs" / "quick.toml", folder / "exp.toml")
     (folder / "log.txt").write_text("MIOpenDriver conv -n 2 -c 3 -k 4\n")
     first = [programs / "runner", "configs/quick.toml", *BRIEF, "--set", "precision=f32", "--set", "model.hidden=8"]
     subprocess.run([*first, "--out", "results/before"], cwd=folder, check=True, capture_output=True)
