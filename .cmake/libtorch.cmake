@@ -58,6 +58,11 @@ if(EXISTS ${torch_lib}/libtorch_cuda.so)
     # Nothing may name a symbol of libtorch_cuda, yet loading it is what registers the CUDA kernels.
     target_link_libraries(headroom::libtorch INTERFACE "-Wl,--push-state,--no-as-needed" ${torch_lib}/libtorch_cuda.so
                           "-Wl,--pop-state" ${torch_lib}/libc10_cuda.so ${HEADROOM_CUDART})
+    # The tuned ViT calls cuBLASLt with LibTorch's handle, so it must be the copy that LibTorch loads.
+    string(REGEX REPLACE ".*libcudart" libcublasLt cublaslt_name ${HEADROOM_CUDART})
+    find_library(HEADROOM_CUBLASLT ${cublaslt_name} HINTS ${torch_root}/../nvidia/cublas ${cuda_roots}
+                 PATH_SUFFIXES lib lib64 REQUIRED)
+    target_link_libraries(headroom::libtorch INTERFACE ${HEADROOM_CUBLASLT})
   else()
     message(WARNING "This LibTorch has CUDA, but no CUDA headers were found: set CUDAToolkit_ROOT to measure on a GPU.")
   endif()

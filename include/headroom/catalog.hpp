@@ -3,6 +3,7 @@
 
 #include <headroom/config/job.hpp>
 #include <headroom/data/stored_tensors.hpp>
+#include <headroom/measure/fp8_support.hpp>
 #include <headroom/measure/network_bench.hpp>
 #include <headroom/measure/no_model.hpp>
 #include <headroom/result/ranks.hpp>
@@ -46,6 +47,12 @@ class Catalog {
   void expect_data(const Job& job) const {
     const Schema& schema = *std::ranges::find(vocabulary_.data, job.data_type, &Schema::type);
     if (schema.expect_present) schema.expect_present(job.data);
+  }
+
+  /// Throws FieldError if the job's model or device lacks its precision.
+  void check_precision(const Job& job, const DeviceInfo& device) const {
+    const std::string& model = job.subject.model;
+    if (is_network(job)) check_fp8(precisions_.at(job.subject.precision), model, has_fp8_.at(model), device);
   }
 
   [[nodiscard]] std::size_t expected_requests(const Job& job) const {
@@ -109,6 +116,7 @@ class Catalog {
   template <Model M>
   void add_one(std::type_identity<M> /*type*/) {
     list(vocabulary_.models, schema_of<typename M::Options>(M::type));
+    has_fp8_[std::string(M::type)] = HasFp8<M>;
     models_[std::string(M::type)] = [](const Json& options, c10::Device device) -> std::shared_ptr<Network> {
       return std::make_shared<M>(decode<typename M::Options>(options), device);
     };
@@ -168,6 +176,7 @@ class Catalog {
   Vocabulary vocabulary_;
   std::map<std::string, Arithmetic> precisions_;
   std::map<std::string, verify::ModelFactory> models_;
+  std::map<std::string, bool> has_fp8_;
   std::map<std::string, std::function<std::unique_ptr<Bench>(const Job&, const DeviceInfo&)>> benches_;
   std::map<std::string, SweepEntry> sweeps_;
   std::map<std::string, std::function<std::unique_ptr<Source>(const Job&, const Feed&)>> sources_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <headroom/measure/device_choice.hpp>
+#include <headroom/measure/fp8_support.hpp>
 #include <headroom/measure/machine.hpp>
 #include <headroom/measure/network_bench.hpp>
 #include <headroom/measure/repeats.hpp>
@@ -15,7 +16,8 @@ namespace detail {
 /// The parts of an experiment that do not depend on its types.
 class LocalRun {
  public:
-  LocalRun(std::string_view model, const Json& options, const Arithmetic& arithmetic, const Settings& settings)
+  LocalRun(std::string_view model, const Json& options, const Arithmetic& arithmetic, const Settings& settings,
+           bool model_has_fp8 = false)
       : arithmetic_(arithmetic), settings_(decode<Settings>(encode(settings))) {  // decoding checks them
     expect(settings.mode != Mode::load, "mode", "train or infer, since an Experiment loads no data", settings.mode);
     expect(!settings.is_parallel(), "ranks", "one plain process, since only the runner starts ranks", settings.ranks);
@@ -28,6 +30,7 @@ class LocalRun {
                 .kernels = std::string(name_of(settings.kernels)),
                 .mode = std::string(name_of(settings.mode)),
                 .device = id};
+    check_fp8(arithmetic, model, model_has_fp8, device());
     result_.experiment = encode(settings);
     result_.experiment["precision"] = subject_.precision;
     (result_.experiment["model"] = {{"type", model}}).update(options);
@@ -80,7 +83,7 @@ struct Experiment {
       return std::make_shared<M>(decode<typename M::Options>(options), device);
     };
     const Json options = encode(decode<typename M::Options>(encode(model)));  // decoding checks them
-    detail::LocalRun run(M::type, options, arithmetic_of<P>, settings);
+    detail::LocalRun run(M::type, options, arithmetic_of<P>, settings, HasFp8<M>);
     if (settings.verify) run.check_numerics(make);
     return std::move(run).sweep<S>(sweep, [&](c10::Device device) { return make(options, device); }, synthetic_source);
   }

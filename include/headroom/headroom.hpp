@@ -18,6 +18,7 @@
 #include <headroom/precision/f32_strict.hpp>
 #include <headroom/precision/f64.hpp>
 #include <headroom/precision/fp16_mixed.hpp>
+#include <headroom/precision/fp8.hpp>
 #include <headroom/precision/tf32.hpp>
 #include <headroom/report/report.hpp>
 #include <headroom/result/file.hpp>
@@ -30,7 +31,7 @@ namespace headroom {
 template <std::same_as<Catalog> C = Catalog>
 C builtin_catalog() {
   C catalog;
-  catalog.template add<F32, F32Strict, Tf32, Bf16Mixed, Fp16Mixed, Bf16, F64>();
+  catalog.template add<F32, F32Strict, Tf32, Bf16Mixed, Fp16Mixed, Bf16, Fp8, F64>();
   catalog.template add<ResUNet, ViT, TFT, Mamba2, Liquid, Conv, NoModel>();
   catalog.template add<OomBisection, FixedList>();
   catalog.template add<SyntheticData, TensorsData>();

@@ -15,8 +15,8 @@ namespace headroom {
 
 class PlanRun {
  public:
-  /// Finds the devices, and throws InputError if the plan names one that is not there. The process must have run no
-  /// tensor op and must not have started CUDA, or its children would hang.
+  /// Finds the devices, and throws InputError if the plan names one that is not there, or that lacks its precision.
+  /// The process must have run no tensor op and must not have started CUDA, or its children would hang.
   PlanRun(Plan plan, const Catalog& catalog, ranks::Cluster& cluster, const std::vector<std::string>& command)
       : jobs_(std::move(plan.jobs)), catalog_(catalog), cluster_(cluster), isolator_(catalog, [this] { wait(); }) {
     const auto on_cpu = [](const Job& job) { return same_name(job.settings.device, "cpu"); };
@@ -29,10 +29,13 @@ class PlanRun {
     for (Job& job : jobs_) {
       try {
         job.subject.device = resolve_device(job.settings.device, result_.machine);
+        catalog.check_precision(job, device_of(job));
         cluster_.check(job, result_.machine);
       } catch (const FieldError& error) {
-        throw InputError(
-            fmt::format("{}: {}", error.key == "ranks" ? job.ranks_where : job.device_where, error.what()));
+        const std::string& where = error.key == "ranks"       ? job.ranks_where
+                                   : error.key == "precision" ? job.precision_where
+                                                              : job.device_where;
+        throw InputError(fmt::format("{}: {}", where, error.what()));
       }
       note_conditions(result_, job.settings, device_of(job));
       job.settings.device = job.subject.device;

@@ -1,6 +1,7 @@
 #include <headroom/find_batch_size.hpp>
 #include <headroom/precision/bf16.hpp>
 #include <headroom/precision/bf16_mixed.hpp>
+#include <headroom/precision/fp8.hpp>
 #include <headroom/precision/tf32.hpp>
 
 #include <torch/cuda.h>
@@ -136,6 +137,7 @@ TEST_CASE("MFU's peak is that of the arithmetic that ran") {
   CHECK(*peak_tflops(h100, arithmetic_of<Bf16Mixed>, {.matrix = 10}) == doctest::Approx(989.5));
   CHECK(*peak_tflops(h100, arithmetic_of<Bf16Mixed>, {.vector = 10}) == doctest::Approx(67));
   CHECK(*peak_tflops(h100, arithmetic_of<Bf16Mixed>, {.float_lstm = 10}) == doctest::Approx(494.5));
+  CHECK(*peak_tflops(h100, arithmetic_of<Fp8>, {.matrix = 10, .cudnn = 1}) == doctest::Approx(1979));
   CHECK(!peak_tflops(h100, arithmetic_of<F32>, {.unknown = 10}));
   CHECK(!peak_tflops("NVIDIA GeForce RTX 4090 Laptop GPU", arithmetic_of<F32>, {.matrix = 10}));
 }

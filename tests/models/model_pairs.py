@@ -55,6 +55,9 @@ SMALL = {
     "resunet": Spec("resunet", dict(grid=[9, 10, 11], channels=3)),
     "resunet-recompute": Spec("resunet", dict(grid=[9, 10, 11], channels=3, recompute=True)),
     "vit": Spec("vit", dict(classes=7, image_size=42), dict(patch=14, layers=2, heads=2, width=32, mlp=72)),
+    "vit-recompute": Spec(
+        "vit", dict(classes=7, image_size=42, recompute=True), dict(patch=14, layers=2, heads=2, width=32, mlp=72)
+    ),
     "tft": Spec("tft", dict(hidden=24, heads=3, past=11, horizon=5, static=3, known=2, observed=3, lstm_layers=2)),
     "mamba2": Spec("mamba2", dict(d_model=12, layers=2, d_state=5, head_dim=8, length=150, features=3)),
     "mamba2-whole-chunks": Spec("mamba2", dict(d_model=12, layers=2, d_state=5, head_dim=8, length=128, features=3)),

@@ -25,12 +25,15 @@ struct Request {
   std::string device = "cpu", dtype = "float32";
   std::optional<std::string> autocast{};
   Kernels kernels = Kernels::stock;
-  bool hopper = true, ieee = false;   // `ieee` keeps TF32 out of convolutions and LSTMs too
-  std::optional<Mode> mode{};         // empty to build the model without running it
-  std::int64_t items = 1;             // of the model's own batch
+  bool hopper = true, ieee = false;  // `ieee` keeps TF32 out of convolutions and LSTMs too
+  bool fp8 = false, logits = false;  // for a ViT; `logits` saves them beside the loss
+  std::vector<double> earlier{};     // passes before the one that counts, each with its loss multiplied by one of these
+  std::optional<Mode> mode{};        // empty to build the model without running it
+  std::int64_t items = 1;            // of the model's own batch
   std::optional<std::string> load{};  // a state_dict, and a batch under the names 0, 1, ...
   std::optional<std::string> save{};  // the loss and the gradients of a run; otherwise what `load` reads
-  HEADROOM_FIELDS(type, options, architecture, device, dtype, autocast, kernels, hopper, ieee, mode, items, load, save)
+  HEADROOM_FIELDS(type, options, architecture, device, dtype, autocast, kernels, hopper, ieee, fp8, logits, earlier,
+                  mode, items, load, save)
 };
 
 /// The size of each allocation and, negated, of each release: what Python's profiler records.
@@ -58,7 +61,8 @@ void build_if_named(const Request& request, std::unique_ptr<Network>& network, J
   if constexpr (std::same_as<M, ViT>) {
     reply["architecture"] = encode(vit::architecture_of(options.variant));
     if (request.architecture) {
-      network = std::make_unique<M>(*request.architecture, options.classes, options.image_size, request.device);
+      network = std::make_unique<M>(*request.architecture, options.classes, options.image_size, request.device,
+                                    options.recompute);
       return;
     }
   }
@@ -101,7 +105,7 @@ void save(const std::string& path, const NamedTensors& tensors) {
 
 c10::ScalarType scalar_type(const std::string& name) { return c10::getStringToDtypeMap().at(name); }
 
-Tensor step(const Request& request, Network& network, const Batch& batch) {
+Tensor step(const Request& request, Network& network, const Batch& batch, double factor = 1) {
   const bool trains = request.mode == Mode::train;
   const at::AutoGradMode gradients(trains);
   network.train(trains);
@@ -111,19 +115,27 @@ Tensor step(const Request& request, Network& network, const Batch& batch) {
                                  scalar_type(request.autocast.value_or(request.dtype)));
     loss = network.forward(batch);
   }
-  if (trains) loss.backward();
+  if (trains) (factor == 1 ? loss : loss * factor).backward();
   return loss;
 }
 
 NamedTensors run(const Request& request, Network& network, const Batch& batch, Json& reply) {
   const ops::KernelScope kernels(request.kernels, request.hopper);
   const Tf32Scope tf32(request.ieee ? AllowTf32::nowhere : AllowTf32::cudnn);
+  for (const double factor : request.earlier) {
+    step(request, network, batch, factor);
+    network.zero_grad();
+  }
   const auto events = std::make_shared<MemoryEvents>();
   NamedTensors results;
   {
     std::optional<c10::DebugInfoGuard> record;
     if (batch.at(0).is_cpu()) record.emplace(c10::DebugInfoKind::PROFILER_STATE, events);
     results.insert("loss", step(request, network, batch));
+  }
+  if (request.logits) {
+    const at::NoGradGuard no_grad;
+    results.insert("logits", dynamic_cast<ViT&>(network).logits(batch[0]));
   }
   for (const auto& item : network.named_parameters()) {
     if (item->grad().defined()) results.insert(item.key(), item->grad());
@@ -140,6 +152,7 @@ Json answer(const Request& request) {
   const auto network = build<ResUNet, ViT, TFT, Mamba2, Liquid>(request, reply);
   const c10::Device device(request.device);
   if (request.dtype != "float32") network->to(scalar_type(request.dtype));
+  if (request.fp8) network->use_fp8();
   const Batch batch = request.load ? load(*request.load, *network, device) : network->batch(request.items, device);
 
   NamedTensors tensors;

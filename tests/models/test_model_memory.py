@@ -46,7 +46,7 @@ def record(tool, name, precision, mode):
 @pytest.mark.parametrize("precision", ["f32", "bf16-mixed", "bf16"])
 @pytest.mark.parametrize(
     ("name", "mode"),
-    [pair for pair in itertools.product(SMALL, ["train", "infer"]) if pair != ("resunet-recompute", "train")],
+    [(name, mode) for name in SMALL for mode in ("train", "infer") if "recompute" not in name or mode == "infer"],
 )
 def test_the_same_bytes_are_held_at_every_allocation(tool, name, mode, precision):
     ours, theirs, _ = record(tool, name, precision, mode)
@@ -62,3 +62,10 @@ def test_recomputation_has_the_same_peak_whatever_the_workspaces(tool, precision
     elsewhere = [not inside for inside in in_convolution]
     our_peak, their_peak = (max(a.held for a in itertools.compress(side, elsewhere)) for side in (ours, theirs))
     assert our_peak == pytest.approx(their_peak, rel=0.005)
+
+
+@pytest.mark.parametrize("precision", ["f32", "bf16-mixed", "bf16"])
+def test_a_recomputed_vit_has_the_peers_peak(tool, precision):
+    """`checkpoint` stops before a block's last product, which we run again too."""
+    ours, theirs, _ = record(tool, "vit-recompute", precision, "train")
+    assert max(a.held for a in ours) == pytest.approx(max(a.held for a in theirs), rel=0.02)

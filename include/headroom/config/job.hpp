@@ -19,9 +19,9 @@ struct Job {
   std::string data_type{}, sweep_type{};
   std::optional<Path> weights{};
   Sample sample{};
-  std::string model_axes{};                            // " hidden=64", for progress
-  std::string where{}, device_where{}, ranks_where{};  // for what is only found wrong later
-  Path log_folder{};                                   // for what a workload prints
+  std::string model_axes{};                                               // " hidden=64", for progress
+  std::string where{}, device_where{}, ranks_where{}, precision_where{};  // for what is only found wrong later
+  Path log_folder{};                                                      // for what a workload prints
   HEADROOM_FIELDS(subject, settings, model, data, sweep, data_type, sweep_type, weights, sample, model_axes, where,
                   device_where, log_folder)
 };
@@ -92,6 +92,7 @@ class JobReader {
     job.where = where("model.type");
     job.device_where = where("device");
     job.ranks_where = where("ranks");
+    job.precision_where = where("precision");
     job.subject.model = schema("model").type;
     job.subject.workload = name("name", job.subject.model);
     job.subject.options = without_secrets(options("model"));

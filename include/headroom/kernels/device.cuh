@@ -77,6 +77,13 @@ __device__ __forceinline__ void store(T* to, const Pack<float, N>& values) {
   *reinterpret_cast<Pack<T, N>*>(to) = convert<T>(values);
 }
 
+/// One instruction, within 2 units in the last place. Results below 1e-38 are zero.
+__device__ __forceinline__ float exp2_fast(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+
 inline constexpr unsigned all_lanes = 0xffffffff;
 
 /// The sum over the lanes that differ only in the bits from `Low` up to, but not including, `High`. All get it.

@@ -62,7 +62,7 @@ class Ring {
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barriers_ + 8 * (Slots + slot)) : "memory");
   }
 
- private:
+ protected:
   __device__ void advance() {
     if (++slot_ < Slots) return;
     slot_ = 0;

@@ -15,7 +15,7 @@ inline constexpr bool compiling_for_hopper = false;
 
 inline constexpr int warpgroup_threads = 128;
 
-/// Factors in shared memory are made of lines of 1, 2 or 4 `Groups` of 16 bytes. The groups of a line are permuted by
+/// Factors in shared memory are made of lines of 1 to 8 `Groups` of 16 bytes. The groups of a line are permuted by
 /// its address, so that the same group of 8 lines in a row meets no bank twice. A factor may start at any line, which
 /// is how a convolution shifts it.
 template <int Groups>
@@ -25,7 +25,7 @@ struct Lines {
   static __device__ unsigned swizzled(unsigned address) { return address ^ (address >> 3 & (Groups - 1) << 4); }
 
   static __device__ std::uint64_t descriptor(unsigned address, unsigned leading_stride, unsigned stride) {
-    constexpr std::uint64_t mode = Groups == 4 ? 2 : Groups == 2 ? 3 : 0;
+    constexpr std::uint64_t mode = Groups == 8 ? 1 : Groups == 4 ? 2 : Groups == 2 ? 3 : 0;
     return mode << 62 | std::uint64_t{stride >> 4} << 32 | ((address >> 4) + (leading_stride >> 4 << 16));
   }
 };

@@ -6,11 +6,12 @@
 namespace headroom::kernels {
 
 // clang-format off
-#define HEADROOM_UP_TO_16(F) F(1) F(2) F(3) F(4) F(5) F(6) F(7) F(8) F(9) F(10) F(11) F(12) F(13) F(14) F(15)
-#define HEADROOM_UP_TO_28(F) HEADROOM_UP_TO_16(F) F(16) F(17) F(18) F(19) F(20) F(21) F(22) F(23) F(24) F(25) F(26) \
-  F(27)
-#define HEADROOM_UP_TO_40(F) HEADROOM_UP_TO_28(F) F(28) F(29) F(30) F(31) F(32) F(33) F(34) F(35) F(36) F(37) F(38) \
-  F(39)
+#define HEADROOM_UP_TO_8(F) F(1) F(2) F(3) F(4) F(5) F(6) F(7)
+#define HEADROOM_UP_TO_16(F) HEADROOM_UP_TO_8(F) F(8) F(9) F(10) F(11) F(12) F(13) F(14) F(15)
+#define HEADROOM_UP_TO_24(F) HEADROOM_UP_TO_16(F) F(16) F(17) F(18) F(19) F(20) F(21) F(22) F(23)
+#define HEADROOM_UP_TO_28(F) HEADROOM_UP_TO_24(F) F(24) F(25) F(26) F(27)
+#define HEADROOM_UP_TO_32(F) HEADROOM_UP_TO_28(F) F(28) F(29) F(30) F(31)
+#define HEADROOM_UP_TO_40(F) HEADROOM_UP_TO_32(F) F(32) F(33) F(34) F(35) F(36) F(37) F(38) F(39)
 #define HEADROOM_UP_TO_48(F) HEADROOM_UP_TO_40(F) F(40) F(41) F(42) F(43) F(44) F(45) F(46) F(47)
 #define HEADROOM_UP_TO_64(F) HEADROOM_UP_TO_48(F) F(48) F(49) F(50) F(51) F(52) F(53) F(54) F(55) F(56) F(57) F(58) \
   F(59) F(60) F(61) F(62) F(63)
@@ -46,8 +47,29 @@ template <class T, int N>
 __device__ __forceinline__ void wgmma_transposed(float (&sum)[N], const unsigned (&left)[4], std::uint64_t right) {
   HEADROOM_CASE(32, 16, "{%16, %17, %18, %19}, %20, 1, 1, 1, 1", HEADROOM_INPUTS)
   HEADROOM_CASE(56, 28, "{%28, %29, %30, %31}, %32, 1, 1, 1, 1", HEADROOM_INPUTS)
+  HEADROOM_CASE(64, 32, "{%32, %33, %34, %35}, %36, 1, 1, 1, 1", HEADROOM_INPUTS)
   HEADROOM_CASE(80, 40, "{%40, %41, %42, %43}, %44, 1, 1, 1, 1", HEADROOM_INPUTS)
   HEADROOM_CASE(96, 48, "{%48, %49, %50, %51}, %52, 1, 1, 1, 1", HEADROOM_INPUTS)
+  static_assert(N < 0, "no instruction of this width is listed");
+}
+
+/// For sums of a few steps, whose first overwrites them instead of adding to zeros.
+template <class T, bool Adds, bool Transposed = false, int N>
+__device__ __forceinline__ void wgmma_short(float (&sum)[N], std::uint64_t left, std::uint64_t right) {
+#define HEADROOM_SHARED "l"(left), "l"(right), "n"(int{Adds}), "n"(int{Transposed})
+  HEADROOM_CASE(16, 8, "%8, %9, %10, 1, 1, 0, %11", HEADROOM_SHARED)
+  HEADROOM_CASE(32, 16, "%16, %17, %18, 1, 1, 0, %19", HEADROOM_SHARED)
+  HEADROOM_CASE(128, 64, "%64, %65, %66, 1, 1, 0, %67", HEADROOM_SHARED)
+#undef HEADROOM_SHARED
+  static_assert(N < 0, "no instruction of this width is listed");
+}
+
+template <class T, bool Adds, int N>
+__device__ __forceinline__ void wgmma_short(float (&sum)[N], const unsigned (&left)[4], std::uint64_t right) {
+  HEADROOM_CASE(16, 8, "{%8, %9, %10, %11}, %12, %13, 1, 1, 0", HEADROOM_INPUTS, "n"(int{Adds}))
+  HEADROOM_CASE(32, 16, "{%16, %17, %18, %19}, %20, %21, 1, 1, 0", HEADROOM_INPUTS, "n"(int{Adds}))
+  HEADROOM_CASE(48, 24, "{%24, %25, %26, %27}, %28, %29, 1, 1, 0", HEADROOM_INPUTS, "n"(int{Adds}))
+  HEADROOM_CASE(64, 32, "{%32, %33, %34, %35}, %36, %37, 1, 1, 0", HEADROOM_INPUTS, "n"(int{Adds}))
   static_assert(N < 0, "no instruction of this width is listed");
 }
 // clang-format on
@@ -57,8 +79,11 @@ __device__ __forceinline__ void wgmma_transposed(float (&sum)[N], const unsigned
 #undef HEADROOM_WGMMA
 #undef HEADROOM_OPERAND
 #undef HEADROOM_NAME
+#undef HEADROOM_UP_TO_8
 #undef HEADROOM_UP_TO_16
+#undef HEADROOM_UP_TO_24
 #undef HEADROOM_UP_TO_28
+#undef HEADROOM_UP_TO_32
 #undef HEADROOM_UP_TO_40
 #undef HEADROOM_UP_TO_48
 #undef HEADROOM_UP_TO_64

@@ -77,7 +77,7 @@ class NetworkBench final : public Bench {
     const RandomScope seeded(device_, settings_.seed);
     if (!network_) {
       std::shared_ptr<Network> network = make_network_(device_);
-      convert(*network, arithmetic_.param);
+      convert(*network, arithmetic_);
       network_ = std::move(network);
       held_when_built_ = meter_->allocated_now();
     }

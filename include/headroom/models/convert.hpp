@@ -2,6 +2,7 @@
 #pragma once
 
 #include <headroom/models/network.hpp>
+#include <headroom/precision/policy.hpp>
 
 namespace headroom {
 
@@ -14,6 +15,11 @@ inline void convert(Network& network, c10::ScalarType type) {
   }
   network.to(type);
   for (const auto& [buffer, data] : whole_numbers) buffer.set_data(data);
+}
+
+inline void convert(Network& network, const Arithmetic& arithmetic) {
+  convert(network, arithmetic.param);
+  if (arithmetic.fp8) network.use_fp8();
 }
 
 inline Batch convert(Batch batch, c10::ScalarType type) {

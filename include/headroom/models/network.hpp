@@ -33,6 +33,8 @@ class Network : public torch::nn::Module {
   /// The loss, a scalar.
   virtual Tensor forward(const Batch& batch) = 0;
   virtual void backward(const Tensor& loss) { loss.backward(); }
+  /// From now on the linear layers multiply in FP8. A model that can says so with `static constexpr bool has_fp8`.
+  virtual void use_fp8() { throw InputError("this model has no FP8 form; use bf16"); }
   /// The cost of one item of `batch`, where it is known.
   [[nodiscard]] virtual std::optional<Flops> flops(const Batch& /*batch*/) const { return std::nullopt; }
 };

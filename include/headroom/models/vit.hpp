@@ -3,9 +3,7 @@
 
 #include <headroom/models/inputs.hpp>
 #include <headroom/models/layers.hpp>
-#include <headroom/ops/gelu_mlp.hpp>
-#include <headroom/ops/layer_norm.hpp>
-#include <headroom/ops/self_attention.hpp>
+#include <headroom/ops/vit_encoder.hpp>
 
 namespace headroom::models::vit {
 
@@ -31,7 +29,8 @@ constexpr Architecture architecture_of(Variant variant) {
 struct Options {
   Variant variant = Variant::vit_h_14;
   std::int64_t classes = 1000, image_size = 224;
-  HEADROOM_FIELDS(variant, classes, image_size)
+  bool recompute = false;
+  HEADROOM_FIELDS(variant, classes, image_size, recompute)
 
   void check() const {
     expect_sizes(*this);
@@ -41,107 +40,72 @@ struct Options {
   }
 };
 
-inline constexpr double norm_epsilon = 1e-6;
-
 inline Tensor xavier_uniform(std::int64_t in, std::int64_t out, c10::Device device) {
   const double bound = std::sqrt(6.0) * inverse_root(in + out);
   return uniform({out, in}, -bound, bound, device);
 }
 
-class Attention : public Module {
- public:
-  Attention(std::int64_t width, std::int64_t heads, c10::Device device)
-      : in_{register_parameter("in_proj_weight", xavier_uniform(width, 3 * width, device)),
-            register_parameter("in_proj_bias", constant({3 * width}, 0, device))},
-        out_(add<Weights>(*this, "out_proj",
-                          ops::Affine{fan_in_uniform({width, width}, width, device), constant({width}, 0, device)})),
-        heads_(heads) {}
-
-  [[nodiscard]] Tensor forward(const Tensor& x) const {
-    return ops::self_attention(x, in_, *out_, heads_, is_training());
-  }
-  [[nodiscard]] std::int64_t flops(std::int64_t tokens) const {
-    const std::int64_t width = in_.weight.size(1);
-    return 2 * tokens * in_.weight.numel() + 4 * tokens * tokens * width + out_->flops(tokens);
-  }
-
- private:
-  ops::Affine in_;
-  std::shared_ptr<Weights> out_;
-  std::int64_t heads_;
-};
-
 class Block : public Module {
  public:
-  Block(const Architecture& shape, c10::Device device)
-      : first_norm_(add<Norm>(*this, "ln_1", shape.width, device)),
-        attention_(add<Attention>(*this, "self_attention", shape.width, shape.heads, device)),
-        second_norm_(add<Norm>(*this, "ln_2", shape.width, device)) {
+  Block(const Architecture& shape, c10::Device device) {
+    const std::int64_t width = shape.width;
+    weights_.first_norm = *add<Norm>(*this, "ln_1", width, device);
+    const auto attention = add(*this, "self_attention");
+    weights_.in.weight = attention->register_parameter("in_proj_weight", xavier_uniform(width, 3 * width, device));
+    weights_.in.bias = attention->register_parameter("in_proj_bias", constant({3 * width}, 0, device));
+    weights_.out =
+        dense(*attention, "out_proj", {fan_in_uniform({width, width}, width, device), constant({width}, 0, device)});
+    weights_.second_norm = *add<Norm>(*this, "ln_2", width, device);
     const auto mlp = add(*this, "mlp");
-    const auto dense = [&](const char* name, std::int64_t in, std::int64_t out) {
-      return add<Weights>(*mlp, name, ops::Affine{xavier_uniform(in, out, device), normal({out}, 1e-6, device)});
-    };
-    widen_ = dense("0", shape.width, shape.mlp);
-    narrow_ = dense("3", shape.mlp, shape.width);
+    weights_.widen = dense(*mlp, "0", {xavier_uniform(width, shape.mlp, device), normal({shape.mlp}, 1e-6, device)});
+    weights_.narrow = dense(*mlp, "3", {xavier_uniform(shape.mlp, width, device), normal({width}, 1e-6, device)});
   }
 
-  [[nodiscard]] Tensor forward(const Tensor& input) const {
-    Tensor x = attention_->forward(ops::layer_norm(input, *first_norm_, norm_epsilon));
-    x = x + input;
-    const Tensor y = ops::gelu_mlp(ops::layer_norm(x, *second_norm_, norm_epsilon), *widen_, *narrow_);
-    return x + y;
-  }
-  [[nodiscard]] std::int64_t flops(std::int64_t tokens) const {
-    return attention_->flops(tokens) + widen_->flops(tokens) + narrow_->flops(tokens);
-  }
+  [[nodiscard]] const ops::VitBlock& weights() const { return weights_; }
 
  private:
-  std::shared_ptr<Norm> first_norm_;
-  std::shared_ptr<Attention> attention_;
-  std::shared_ptr<Norm> second_norm_;
-  std::shared_ptr<Weights> widen_, narrow_;
-};
-
-class Encoder : public Module {
- public:
-  Encoder(const Architecture& shape, std::int64_t tokens, c10::Device device)
-      : positions_(register_parameter("pos_embedding", normal({1, tokens, shape.width}, 0.02, device))),
-        blocks_(add<List<Block>>(*this, "layers", "encoder_layer_")),
-        norm_(add<Norm>(*this, "ln", shape.width, device)) {
-    for (std::int64_t i = 0; i < shape.layers; ++i) blocks_->append(shape, device);
+  static ops::Dense dense(Module& parent, const char* name, const ops::Affine& values) {
+    add<Weights>(parent, name, values);
+    return {values};
   }
 
-  [[nodiscard]] Tensor forward(const Tensor& input) const {
-    return ops::layer_norm(blocks_->forward(input + positions_), *norm_, norm_epsilon);
-  }
-  [[nodiscard]] std::int64_t flops() const { return blocks_->flops(positions_.size(1)); }
-
- private:
-  Tensor positions_;
-  std::shared_ptr<List<Block>> blocks_;
-  std::shared_ptr<Norm> norm_;
+  ops::VitBlock weights_;
 };
 
 class ViT : public Network {
  public:
   static constexpr std::string_view type = "vit";
+  static constexpr bool has_fp8 = true;
   using Options = vit::Options;
 
   ViT(const Options& options, c10::Device device)
-      : ViT(architecture_of(checked(options).variant), options.classes, options.image_size, device) {}
+      : ViT(architecture_of(checked(options).variant), options.classes, options.image_size, device, options.recompute) {
+  }
 
   /// A size that torchvision has no name for. The patch must divide the image, and the heads the width.
-  ViT(const Architecture& shape, std::int64_t classes, std::int64_t image_size, c10::Device device)
-      : image_size_(image_size), patch_(shape.patch), patches_((image_size / patch_) * (image_size / patch_)) {
+  ViT(const Architecture& shape, std::int64_t classes, std::int64_t image_size, c10::Device device,
+      bool recompute = false)
+      : shape_(shape), image_size_(image_size), patches_((image_size / shape.patch) * (image_size / shape.patch)) {
     const auto net = add(*this, "net");
     const auto with_zero_bias = [&](at::IntArrayRef sizes, double deviation) {
       return ops::Affine{normal(sizes, deviation, device), constant({sizes[0]}, 0, device)};
     };
-    class_token_ = net->register_parameter("class_token", constant({1, 1, shape.width}, 0, device));
+    weights_.class_token = net->register_parameter("class_token", constant({1, 1, shape.width}, 0, device));
     // torchvision truncates this normal at ±2, which is over 48 deviations out for each of its variants.
-    embed_ = add<Weights>(*net, "conv_proj",
-                          with_zero_bias({shape.width, 3, patch_, patch_}, inverse_root(3 * patch_ * patch_)));
-    encoder_ = add<Encoder>(*net, "encoder", shape, patches_ + 1, device);
+    const std::int64_t patch = shape.patch;
+    weights_.embed = *add<Weights>(*net, "conv_proj",
+                                   with_zero_bias({shape.width, 3, patch, patch}, inverse_root(3 * patch * patch)));
+    const auto encoder = add(*net, "encoder");
+    weights_.positions =
+        encoder->register_parameter("pos_embedding", normal({1, patches_ + 1, shape.width}, 0.02, device));
+    const auto blocks = add<List<Block>>(*encoder, "layers", "encoder_layer_");
+    weights_.norm = *add<Norm>(*encoder, "ln", shape.width, device);
+    for (std::int64_t i = 0; i < shape.layers; ++i) {
+      blocks->append(shape, device);
+      weights_.blocks.push_back((*blocks)[i].weights());
+    }
+    weights_.heads = shape.heads;
+    weights_.recompute = recompute;
     // torchvision's head starts at zero, which would zero every other gradient.
     head_ = add<Linear>(*add(*net, "heads"), "head", with_zero_bias({classes, shape.width}, 0.02));
   }
@@ -157,15 +121,36 @@ class ViT : public Network {
   }
 
   [[nodiscard]] Tensor logits(const Tensor& images) const {
-    Tensor x = at::conv2d(images, embed_->weight, embed_->bias, patch_).flatten(2).permute({0, 2, 1});
-    x = at::cat({class_token_.expand({x.size(0), -1, -1}), x}, 1);
-    x = encoder_->forward(x);
-    return head_->forward(x.select(1, 0));
+    ops::VitWeights weights = weights_;
+    weights.training = is_training();
+    if (fp8_) {
+      const auto scales = fp8_->next_pass(4 * shape_.layers, images.size(0), images.device());
+      auto next = scales.begin();
+      for (ops::VitBlock& block : weights.blocks) {
+        for (ops::Dense* layer : {&block.in, &block.out, &block.widen, &block.narrow}) layer->fp8 = *next++;
+      }
+    }
+    return head_->forward(ops::vit_encoder(images, weights));
+  }
+
+  /// The blocks' four linear layers. The embedding, attention itself and the head stay in bfloat16.
+  void use_fp8() override {
+    if (shape_.width % 16 != 0 || shape_.mlp % 16 != 0) {
+      throw InputError(
+          fmt::format("fp8 needs widths that are multiples of 16, saw {} and {}", shape_.width, shape_.mlp));
+    }
+    fp8_ = std::make_shared<ops::Fp8History>();
   }
 
   [[nodiscard]] std::optional<Flops> flops(const Batch& batch) const override {
     expect_inputs(type, batch, inputs());
-    return Flops{.matrix = encoder_->flops() + head_->flops(1), .cudnn = embed_->flops(patches_)};
+    const std::int64_t width = shape_.width, tokens = patches_ + 1;
+    const std::int64_t to_attention = 6 * width * width + 4 * tokens * width;  // for one token
+    const std::int64_t from_attention = 2 * width * width + 4 * width * shape_.mlp;
+    const std::int64_t matrix = shape_.layers * tokens * (to_attention + from_attention) + head_->flops(1);
+    const std::int64_t embedding = 2 * patches_ * weights_.embed.weight.numel();
+    if (!ops::fuses_vit(weights_)) return Flops{.matrix = matrix, .cudnn = embedding};
+    return Flops{.matrix = matrix + embedding - patches_ * from_attention};  // the last block drops the patches
   }
 
  private:
@@ -173,11 +158,11 @@ class ViT : public Network {
     return {{"images", {3, image_size_, image_size_}}, {.name = "labels", .shape = {}, .indices = true}};
   }
 
-  std::int64_t image_size_, patch_, patches_;
-  Tensor class_token_;
-  std::shared_ptr<Weights> embed_;
-  std::shared_ptr<Encoder> encoder_;
+  Architecture shape_;
+  std::int64_t image_size_, patches_;
+  ops::VitWeights weights_;
   std::shared_ptr<Linear> head_;
+  std::shared_ptr<ops::Fp8History> fp8_;
 };
 
 }  // namespace headroom::models::vit

@@ -1,20 +1,20 @@
 #pragma once
 
-#include <headroom/ops/affine.hpp>
 #include <headroom/ops/dispatch.hpp>
+#include <headroom/ops/fp8_linear.hpp>
 
 #include <ATen/autocast_mode.h>
 
 namespace headroom::ops {
 
 /// Python's `nn.MultiheadAttention` with its projections, unmasked. x: [batch, tokens, width].
-inline at::Tensor self_attention(const at::Tensor& x, const Affine& in, const Affine& out, std::int64_t heads,
+inline at::Tensor self_attention(const at::Tensor& x, const Dense& in, const Dense& out, std::int64_t heads,
                                  bool training) {
   ran_stock("self_attention");
   const std::int64_t items = x.size(0), tokens = x.size(1), width = x.size(2), head_dim = width / heads;
 
   // The conditions of Python's fast path, which asks for CUDA's autocast state whatever the device.
-  if (!training && !at::GradMode::is_enabled() && heads % 2 == 0 && x.dtype() == in.weight.dtype() &&
+  if (!training && !in.fp8 && !at::GradMode::is_enabled() && heads % 2 == 0 && x.dtype() == in.weight.dtype() &&
       !at::autocast::is_autocast_enabled(at::kCUDA)) {
     return std::get<0>(at::_native_multi_head_attention(x, x, x, width, heads, in.weight, in.bias, out.weight, out.bias,
                                                         /*mask=*/{}, /*need_weights=*/false));

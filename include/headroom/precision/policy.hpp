@@ -17,6 +17,7 @@ struct Arithmetic {
   c10::ScalarType compute;  // products; autocast is on where it differs from `param`
   AllowTf32 tf32;
   bool scales_loss;
+  bool fp8 = false;  // the linear layers' products take scaled FP8 factors; a policy need not state it
 
   [[nodiscard]] constexpr bool autocasts() const { return compute != param; }
 };
@@ -31,6 +32,10 @@ concept Precision = requires {
 };
 
 template <Precision P>
-inline constexpr Arithmetic arithmetic_of{P::name, P::param, P::compute, P::tf32, P::scales_loss};
+inline constexpr Arithmetic arithmetic_of{P::name, P::param, P::compute, P::tf32, P::scales_loss,
+                                          requires {requires P::fp8;
+}  // namespace headroom
+}
+;
 
 }  // namespace headroom

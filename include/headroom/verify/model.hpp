@@ -88,9 +88,9 @@ class ModelCheck {
   Seed compare(std::int64_t seed) {
     in_float64_ = false;
     const c10::Device place = reference_on_cpu_ ? c10::kCPU : device_;
-    std::shared_ptr<Network> network = build(seed, device_, arithmetic_.param);
+    std::shared_ptr<Network> network = build(seed, device_, arithmetic_);
     const Batch batch = input(*network, seed);
-    const std::shared_ptr<Network> reference = with_stock([&] { return build(seed, place, c10::kDouble); });
+    const std::shared_ptr<Network> reference = with_stock([&] { return build(seed, place, arithmetic_of<F64>); });
     copy_values(network->parameters(), reference->parameters());  // as rounded, so that only arithmetic differs
     copy_values(network->buffers(), reference->buffers());
 
@@ -120,7 +120,7 @@ class ModelCheck {
     for (std::size_t i = 0; i < from.size(); ++i) to.at(i).copy_(from[i]);
   }
 
-  [[nodiscard]] std::shared_ptr<Network> build(std::int64_t seed, c10::Device device, c10::ScalarType type) {
+  [[nodiscard]] std::shared_ptr<Network> build(std::int64_t seed, c10::Device device, const Arithmetic& arithmetic) {
     Json options = model_.options;
     for (std::size_t d = 0; d < grid_rank(); ++d) {
       Json& side = options["grid"][d];
@@ -130,7 +130,7 @@ class ModelCheck {
     }
     const RandomScope seeded(device, seed);
     std::shared_ptr<Network> network = model_.make(options, device);
-    convert(*network, type);
+    convert(*network, arithmetic);
     network->train(train_mode_);
     heartbeat_();
     return network;
