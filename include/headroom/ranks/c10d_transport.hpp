@@ -9,7 +9,9 @@
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
+#ifdef USE_C10D_NCCL  // LibTorch 2.16 has no such header
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+#endif
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 namespace headroom::ranks {
@@ -133,7 +135,7 @@ class C10dTransport final : public Transport {
  public:
   [[nodiscard]] std::optional<std::string> missing([[maybe_unused]] bool on_card) const override {
 #ifndef USE_C10D_NCCL
-    if (on_card) return "build against a LibTorch that has NCCL and its header, as the CUDA wheel does";
+    if (on_card) return "build against a LibTorch that has NCCL and its header, as the CUDA wheel of 2.11 does";
 #endif
 #ifndef USE_C10D_GLOO
     if (!on_card) return "install Gloo's headers (libgloo-dev), and build again against a LibTorch that has Gloo";
