@@ -19,15 +19,18 @@ inline Grid to_grid(at::IntArrayRef sides) {
 inline Grid grid_of(const Tensor& volume) { return to_grid(volume.sizes().slice(1)); }
 inline int channels_of(const Tensor& volume) { return static_cast<int>(volume.size(4)); }
 
+inline std::int64_t padded(std::int64_t channels) {
+  return kernels::round_up(channels, kernels::resunet::channel_group);
+}
+
 inline Tensor empty(std::int64_t items, const Grid& grid, std::int64_t channels, const at::TensorOptions& options) {
-  return at::empty({items, grid[0], grid[1], grid[2], kernels::round_up(channels, kernels::resunet::channel_group)},
-                   options);
+  return at::empty({items, grid[0], grid[1], grid[2], padded(channels)}, options);
 }
 
 /// x: [items, channels, x, y, z]
 inline Tensor packed(const Tensor& x, c10::ScalarType type) {
   Tensor last = x.permute({0, 2, 3, 4, 1});
-  const bool whole = x.size(1) % kernels::resunet::channel_group == 0;
+  const bool whole = x.size(1) == padded(x.size(1));
   const bool aligned = reinterpret_cast<std::uintptr_t>(x.const_data_ptr()) % 16 == 0;
   if (whole && aligned && last.is_contiguous() && x.scalar_type() == type) return last;
   Tensor volume = empty(x.size(0), grid_of(last), x.size(1), x.options().dtype(type));

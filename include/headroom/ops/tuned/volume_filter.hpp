@@ -22,6 +22,7 @@ class Filter {
   Filter(const Tensor& weight, c10::ScalarType type, Geometry geometry = {})
       : weight_(weight.contiguous()), type_(type), geometry_(geometry) {
     if (type != at::kFloat) return;
+    TORCH_CHECK(weight.scalar_type() == type, "a float32 convolution needs a float32 filter");
     peak_ = peak_of(weight_);
     note(
         "Tuned convolutions round float32 to TF32's 11 bits, and multiply that as scaled float16. MFU is against the "
@@ -40,6 +41,8 @@ class Filter {
 
   /// `moments` ([items, padded outputs, 2] in float64) gains the sums of the values and of their squares.
   [[nodiscard]] Tensor apply(const Joined& x, const Tensor& bias = {}, const Tensor& moments = {}) const {
+    TORCH_CHECK(channels_of(x.first.data) == padded(inputs() - x.second_channels), "the filter takes ", inputs(),
+                " channels");
     Grid grid = grid_of(x.first.data);
     for (int& side : grid) side = kernels::ceil_div(side, geometry_.stride);
     Tensor y = empty(x.first.data.size(0), grid, outputs(), x.first.options());

@@ -11,8 +11,8 @@ struct Convolved {
   Tensor values{}, moments{};
 
   static Convolved of(const Filter& filter, const Joined& x) {
-    const std::int64_t padded = kernels::round_up(filter.outputs(), kernels::resunet::channel_group);
-    const Tensor moments = at::zeros({x.first.data.size(0), padded, 2}, x.first.options().dtype(at::kDouble));
+    const Tensor moments =
+        at::zeros({x.first.data.size(0), padded(filter.outputs()), 2}, x.first.options().dtype(at::kDouble));
     return {filter.apply(x, {}, moments), moments};
   }
 };
