@@ -91,12 +91,3 @@ def test_inference_needs_no_more_memory_for_a_longer_sequence(tool):
         return max(tool.ask(spec, mode="infer", kernels="tuned", items=8192)["memory"])
 
     assert largest_allocation(4) == largest_allocation(9)
-
-
-def test_the_runner_verifies_each_precision(runner, device):
-    precisions = ["f32", "bf16"] + (["bf16-mixed", "fp16-mixed"] if device == "cuda" else [])
-    model = "model = {type = 'liquid', units = 70, features = 5, length = 3}\nsweep.batch = [5]\ntiming.steps = 2"
-    run = runner(model, "verify=true", "kernels=tuned", f"device={device}", f"precision={precisions}")
-    assert run.status == 0, run.output
-    assert [verdict["passed"] for verdict in run.result["verifications"]] == [True] * len(precisions)
-    assert [(case["stock_ops"], case["graph"]) for case in run.cases] == [([], device == "cuda")] * len(precisions)

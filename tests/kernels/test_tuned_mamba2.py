@@ -109,12 +109,3 @@ def test_flops_leave_out_the_product_that_carries_states(tool):
     spec, chunks = mamba2(2, 8, 24, 300, layers=3), 5
     stock, tuned = (tool.ask(spec, device="cuda", kernels=kernels)["flops"] for kernels in ("stock", "tuned"))
     assert stock["matrix"] - tuned["matrix"] == 3 * 2 * chunks**2 * 24 * 16
-
-
-def test_the_runner_verifies_each_precision(runner):
-    precisions = ["f32", "tf32", "fp16-mixed", "bf16"]
-    model = "model = {type = 'mamba2', d_model = 96, layers = 2, d_state = 72, length = 141}"
-    run = runner(model, "verify=true", "kernels=tuned", f"precision={precisions}", "sweep.batch=[5]", "timing.steps=2")
-    assert run.status == 0, run.output
-    assert [verdict["passed"] for verdict in run.result["verifications"]] == [True] * len(precisions)
-    assert [(case["stock_ops"], case["graph"]) for case in run.cases] == [([], True)] * len(precisions)

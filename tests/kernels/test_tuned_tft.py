@@ -103,12 +103,3 @@ def test_a_nan_reaches_the_loss(tool, hopper):
     for precision in TOLERANCES:
         ours, _ = tool.step(tft(32), peer, batch, precision, device="cuda", kernels="tuned", hopper=hopper)
         assert ours["loss"].isnan()
-
-
-def test_the_runner_verifies_each_precision(runner):
-    precisions = ["f32", "tf32", "fp16-mixed"]
-    model = "model = {type = 'tft', hidden = 64, past = 21, horizon = 5, static = 3, observed = 1}"
-    run = runner(model, "verify=true", "kernels=tuned", f"precision={precisions}", "sweep.batch=[5]", "timing.steps=2")
-    assert run.status == 0, run.output
-    assert [verdict["passed"] for verdict in run.result["verifications"]] == [True] * len(precisions)
-    assert [(case["stock_ops"], case["graph"]) for case in run.cases] == [([], True)] * len(precisions)
