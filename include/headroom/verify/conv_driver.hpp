@@ -130,7 +130,8 @@ class ConvDriver {
     return rounds ? AllowTf32::cudnn : AllowTf32::nowhere;
   }
 
-  void record(const ConvTask& task, const Arithmetic& arithmetic, std::vector<double> times, bool in_half, Case& measured) const {
+  void record(const ConvTask& task, const Arithmetic& arithmetic, std::vector<double> times, bool in_half,
+              Case& measured) const {
     const std::int64_t flops = task.problem.flops_per_item(task.pass);
     measured.step_ms = series_of(std::move(times));
     measured.items_per_s = 1e3 * static_cast<double>(task.batch) / measured.step_ms->median;
