@@ -117,14 +117,16 @@ TEST_CASE("a periodic convolution and its gradients are exact" * doctest::skip(n
                        outputs = draw(1, seed % 3 ? 140 : 32);
     const Tensors t{whole(draw.volume(inputs, std::max<std::int64_t>(k / 2, 1))), filter(outputs, inputs, k),
                     whole({outputs})};
-    check_exact(periodic_conv(1 + seed / 4 % 2), t, {at::kFloat, at::kBFloat16, at::kHalf});
+    check_exact(periodic_conv(1 + seed / 4 % 2), t, {at::kBFloat16, at::kHalf});
+    if (k > 1) check_exact(periodic_conv(1 + seed / 4 % 2), t, {at::kFloat});
   }
 }
 
 TEST_CASE("so they are where a block has many tiles, of each height" * doctest::skip(no_card)) {
   at::manual_seed(0);
   for (const std::int64_t k : {3, 5}) {
-    for (const Shape& shape : {Shape{1, 8, 33, 96, 64}, Shape{2, 8, 22, 28, 84}, Shape{3, 8, 11, 20, 100}}) {
+    for (const Shape& shape :
+         {Shape{1, 8, 33, 96, 64}, Shape{2, 8, 22, 28, 84}, Shape{3, 8, 11, 20, 100}, Shape{2, 8, 22, 24, 72}}) {
       check_exact(periodic_conv(1), {whole(shape), filter(40, 8, k), whole({40})}, {at::kFloat});
     }
   }

@@ -58,7 +58,8 @@ def test_each_pass_passes_the_convolution_check(programs, tmp_path, command):
     words = ["--commands-file", tmp_path / "lines.txt", "-i", "1", "--kernels", "tuned", "--verify-numerics"]
     run = finish([programs / "runner", name, *flags, *words, "--out", tmp_path / "out"])
     assert run.status == 0, run.output
-    assert [case["stock_ops"] for case in run.cases] == [[]] * 15
+    pointwise = ["convolution"] if name == "conv" else []  # which stays IEEE in float32
+    assert [case["stock_ops"] for case in run.cases] == [[]] * 9 + [pointwise] * 3 + [[]] * 3
     assert [each["passed"] for each in run.result["verifications"]] == [True] * 15
 
 
@@ -76,5 +77,5 @@ def test_it_learns_a_real_density_as_stock_does(runner, inputs, precision):
     stock, tuned = (case["loss"] for case in run.cases)
     print(precision, stock, tuned)
     assert tuned["first"] == pytest.approx(stock["first"], rel=0.02)
-    assert max(stock["last"], tuned["last"]) < 0.25 * stock["first"]
-    assert abs(tuned["last"] - stock["last"]) < 0.03 * stock["first"]
+    assert max(stock["last"], tuned["last"]) < 0.03 * stock["first"]
+    assert abs(tuned["last"] - stock["last"]) < 0.02 * stock["first"]

@@ -12,6 +12,10 @@ SMALL = {
     "mamba2": dict(d_model=96, layers=2, d_state=72, length=141),
     "liquid": dict(units=70, features=5, length=3),
 }
+SMALL_VIT = dict(  # for the models' tool, which can replace a variant's sizes
+    options=dict(variant="vit_h_14", classes=5, image_size=126),
+    architecture=dict(patch=14, layers=2, heads=2, width=160, mlp=96),
+)
 SEQUENCE_MODELS = ["tft", "mamba2", "liquid"]
 
 
@@ -55,9 +59,10 @@ def test_200_steps_follow_stock_float32(runner, name):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", [*SMALL, "vit"])
 def test_compute_sanitizer_finds_no_bad_access(programs, monkeypatch, name):
-    step = dict(type=name, options=SMALL[name], device="cuda", kernels="tuned", mode="train", items=3)
+    step = dict(type=name, device="cuda", kernels="tuned", mode="train", items=3)
+    step |= SMALL_VIT if name == "vit" else dict(options=SMALL[name])
     requests = [step | dict(autocast="bfloat16"), step | dict(autocast="bfloat16", hopper=False), step]
     monkeypatch.setenv("PYTORCH_NO_CUDA_MEMORY_CACHING", "1")  # so that each tensor has bounds of its own
     done = subprocess.run(

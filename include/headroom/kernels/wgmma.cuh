@@ -17,9 +17,10 @@ namespace headroom::kernels {
   F(59) F(60) F(61) F(62) F(63)
 #define HEADROOM_UP_TO_80(F) HEADROOM_UP_TO_64(F) F(64) F(65) F(66) F(67) F(68) F(69) F(70) F(71) F(72) F(73) F(74) \
   F(75) F(76) F(77) F(78) F(79)
-#define HEADROOM_UP_TO_112(F) HEADROOM_UP_TO_80(F) F(80) F(81) F(82) F(83) F(84) F(85) F(86) F(87) F(88) F(89) F(90) \
-  F(91) F(92) F(93) F(94) F(95) F(96) F(97) F(98) F(99) F(100) F(101) F(102) F(103) F(104) F(105) F(106) F(107) \
-  F(108) F(109) F(110) F(111)
+#define HEADROOM_UP_TO_96(F) HEADROOM_UP_TO_80(F) F(80) F(81) F(82) F(83) F(84) F(85) F(86) F(87) F(88) \
+  F(89) F(90) F(91) F(92) F(93) F(94) F(95)
+#define HEADROOM_UP_TO_112(F) HEADROOM_UP_TO_96(F) F(96) F(97) F(98) F(99) F(100) F(101) F(102) F(103) F(104) \
+  F(105) F(106) F(107) F(108) F(109) F(110) F(111)
 #define HEADROOM_UP_TO_128(F) HEADROOM_UP_TO_112(F) F(112) F(113) F(114) F(115) F(116) F(117) F(118) F(119) F(120) \
   F(121) F(122) F(123) F(124) F(125) F(126) F(127)
 #define HEADROOM_NAME(i) ", %" #i
@@ -38,6 +39,7 @@ template <class T, int N>
 __device__ __forceinline__ void wgmma(float (&sum)[N], std::uint64_t left, std::uint64_t right) {
   HEADROOM_CASE(128, 64, "%64, %65, 1, 1, 1, 0, 0", "l"(left), "l"(right))
   HEADROOM_CASE(160, 80, "%80, %81, 1, 1, 1, 0, 0", "l"(left), "l"(right))
+  HEADROOM_CASE(192, 96, "%96, %97, 1, 1, 1, 0, 0", "l"(left), "l"(right))
   HEADROOM_CASE(224, 112, "%112, %113, 1, 1, 1, 0, 0", "l"(left), "l"(right))
   HEADROOM_CASE(256, 128, "%128, %129, 1, 1, 1, 0, 0", "l"(left), "l"(right))
   static_assert(N < 0, "no instruction of this width is listed");
@@ -88,6 +90,7 @@ __device__ __forceinline__ void wgmma_short(float (&sum)[N], const unsigned (&le
 #undef HEADROOM_UP_TO_48
 #undef HEADROOM_UP_TO_64
 #undef HEADROOM_UP_TO_80
+#undef HEADROOM_UP_TO_96
 #undef HEADROOM_UP_TO_112
 #undef HEADROOM_UP_TO_128
 

@@ -33,9 +33,8 @@ inline at::Tensor periodic_conv(const at::Tensor& x, const Affine& filter, std::
 /// With a kernel of 1, which needs no padding.
 inline at::Tensor pointwise_conv(const at::Tensor& x, const Affine& filter) {
 #ifdef HEADROOM_KERNELS
-  if (volume::convolves(x, 1)) {
-    if (filter.weight.size(0) > 1 || product_type(x) != at::kFloat) return volume::convolution(x, filter, {});
-    // cuDNN does not round a single float32 output's weights, whose errors would not average out.
+  if (volume::convolves(x, 1)) return volume::convolution(x, filter, {});
+  if (volume::convolves(x, 3) && filter.weight.size(0) == 1) {  // float32, which stays IEEE and channels-last
     const at::Tensor sums = (x.permute({0, 2, 3, 4, 1}) * filter.weight.flatten()).sum(4).unsqueeze(1);
     return filter.bias.defined() ? sums + filter.bias : sums;
   }

@@ -17,7 +17,7 @@ struct ResidualLayers {
 
 /// A concatenation along the channels, for `residual_block`. The tuned form reads it from its parts.
 inline std::vector<at::Tensor> join(const at::Tensor& first, const at::Tensor& second) {
-  if (convolves_in_half(first, 1)) return {first, second};
+  if (convolves_in_half(first, 3)) return {first, second};
   return {at::cat({first, second}, 1)};
 }
 

@@ -9,8 +9,7 @@ namespace headroom::kernels::liquid {
 /// Two operations of the special function unit, which bounds all these kernels. Each is good to 2 ulp.
 struct SpecialFunctions {
   __device__ __forceinline__ static void squash(float& z) {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(z));
-    z += 1;
+    z = 1 + exp2_fast(z);
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(z));
   }
 };

@@ -10,15 +10,15 @@
 
 namespace headroom::kernels::mamba2 {
 
-__device__ __forceinline__ float decay_until(float log2_decay) { return power_of_two(log2_decay); }
+__device__ __forceinline__ float decay_until(float log2_decay) { return exp2_fast(log2_decay); }
 __device__ __forceinline__ float decay_after(const Steps& steps, float log2_decay) {
-  return power_of_two(steps.log2_decay[side - 1] - log2_decay);
+  return exp2_fast(steps.log2_decay[side - 1] - log2_decay);
 }
 /// It is 1, and so cannot overflow, if the reader is the earlier. Callers mask those out.
 __device__ __forceinline__ float decay_between(float writer, float reader) {
-  return power_of_two(fminf(reader - writer, 0));
+  return exp2_fast(fminf(reader - writer, 0));
 }
-__device__ __forceinline__ float whole_decay(const Steps& steps) { return power_of_two(steps.log2_decay[side - 1]); }
+__device__ __forceinline__ float whole_decay(const Steps& steps) { return exp2_fast(steps.log2_decay[side - 1]); }
 
 struct Band {
   int head, first_column;

@@ -9,19 +9,13 @@ namespace headroom::kernels::mamba2 {
 
 inline constexpr float log2_e = std::numbers::log2e_v<float>;
 
-__device__ __forceinline__ float power_of_two(float exponent) {
-  float power;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
-  return power;
-}
-
 struct Silu {
   float value, slope;
 };
 
 __device__ __forceinline__ Silu silu(float x) {
   float sigmoid;
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(sigmoid) : "f"(1 + power_of_two(-log2_e * x)));
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(sigmoid) : "f"(1 + exp2_fast(-log2_e * x)));
   const float value = x * sigmoid;
   return {value, fmaf(value, 1 - sigmoid, sigmoid)};
 }

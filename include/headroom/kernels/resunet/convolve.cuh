@@ -186,6 +186,7 @@ inline void launch_convolution(const Launch& on, const Convolution& problem, boo
     if constexpr (Hopper && (Kernel == 3 || Kernel == 5)) {
       consider.template operator()<32>();
       consider.template operator()<28>();
+      consider.template operator()<24>();
       consider.template operator()<20>();
     }
     consider.template operator()<16>();

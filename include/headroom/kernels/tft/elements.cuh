@@ -24,11 +24,7 @@ __device__ __forceinline__ void prefetch(const void* address) {
 }
 
 /// `__expf` without its care for results below 1e-38, which doubles its instructions.
-__device__ __forceinline__ float exponential(float x) {
-  float result;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504F));
-  return result;
-}
+__device__ __forceinline__ float exponential(float x) { return exp2_fast(x * 1.44269504F); }
 
 __device__ __forceinline__ float sigmoid(float x) {
   float result;

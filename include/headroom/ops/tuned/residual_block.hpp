@@ -3,6 +3,7 @@
 #pragma once
 
 #include <headroom/ops/affine.hpp>
+#include <headroom/ops/tuned/shortcut.hpp>
 #include <headroom/ops/tuned/volume_norm.hpp>
 
 namespace headroom::ops::volume {
@@ -59,7 +60,7 @@ class Block {
     for (const int bias : {first_bias, second_bias}) gradients[bias] = at::zeros_like(inputs_[bias]);
 
     gradient = Operand(std::exchange(d_first, {}));
-    reach_parts(context, gradient, std::move(d_skip), gradients);
+    reach_parts(context, gradient, d_skip, gradients);
     return gradients;
   }
 
@@ -73,10 +74,8 @@ class Block {
 
   /// Runs what reads the input: the first convolution, unless it was kept, and the shortcut, which is returned.
   [[nodiscard]] Tensor begin(Kept& kept) const {
-    const bool convolves = !kept.first.values.defined();
-    const Joined x = convolves || shortcut_ ? Joined::of(parts(), type_) : Joined();
-    if (convolves) kept.first = Convolved::of(first_, x);
-    return shortcut_ ? shortcut_->apply(x, inputs_[shortcut_bias]) : packed(parts()[0], type_);
+    if (!kept.first.values.defined()) kept.first = Convolved::of(first_, Joined::of(parts(), type_));
+    return shortcut_ ? shortcut_->apply(parts(), inputs_[shortcut_bias]) : packed(parts()[0], type_);
   }
 
   [[nodiscard]] Operand activate(const Convolved& first) const {
@@ -84,21 +83,21 @@ class Block {
   }
 
   /// The gradients of the first convolution, the shortcut and the input.
-  void reach_parts(AutogradContext& context, const Operand& d_first, Tensor d_skip, variable_list& gradients) const {
+  void reach_parts(AutogradContext& context, const Operand& d_first, const Tensor& d_skip,
+                   variable_list& gradients) const {
     const Grid grid = grid_of(d_skip);
-    const Operand d_shortcut = shortcut_ ? Operand(std::exchange(d_skip, {})) : Operand();
+
     gradients[first_weight] = first_.empty_gradient();
     if (shortcut_) gradients[shortcut_weight] = shortcut_->empty_gradient();
     for (std::int64_t i = 0, start = 0; i < std::ssize(parts()); start += parts()[i++].size(1)) {
       const std::int64_t count = parts()[i].size(1);
-      Operand x(packed(parts()[i], type_));
-      first_.over(start, count).write_gradient(d_first, x, gradients[first_weight].narrow(1, start, count));
+      const Tensor x = packed(parts()[i], type_);
+      first_.over(start, count).write_gradient(d_first, Operand(x), gradients[first_weight].narrow(1, start, count));
       if (shortcut_) {
-        shortcut_->over(start, count).write_gradient(d_shortcut, x, gradients[shortcut_weight].narrow(1, start, count));
+        shortcut_->over(start, count).write_gradient(d_skip, x, gradients[shortcut_weight].narrow(1, start, count));
       }
-      x = {};
       if (!context.needs_input_grad(first_part_ + i)) continue;
-      const Tensor direct = shortcut_ ? shortcut_->over(start, count).input_gradient(d_shortcut, grid) : d_skip;
+      const Tensor direct = shortcut_ ? shortcut_->over(start, count).input_gradient(d_skip) : d_skip;
       gradients[first_part_ + i] = unpacked(first_.over(start, count).input_gradient(d_first, grid, direct), count);
     }
   }
@@ -107,7 +106,7 @@ class Block {
   std::size_t first_part_;
   c10::ScalarType type_;
   Filter first_, second_;
-  std::optional<Filter> shortcut_;
+  std::optional<Shortcut> shortcut_;
 };
 
 struct ResidualBlock : torch::autograd::Function<ResidualBlock> {

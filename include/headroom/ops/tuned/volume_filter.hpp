@@ -10,10 +10,11 @@ struct Geometry {
   bool periodic = true;  // or else padded with zeros, by half the kernel
 };
 
-/// Whether our kernels convolve `x` with an odd, cubic kernel of this size. They have no IEEE float32 products.
+/// Whether our kernels convolve `x` with an odd, cubic kernel of this size. They have no IEEE float32 products,
+/// which PyTorch uses for a kernel of 1 even where cuDNN may use TF32.
 inline bool convolves(const Tensor& x, std::int64_t kernel) {
   return fuses(x) && x.numel() > 0 && kernel <= kernels::resunet::widest_kernel &&
-         (product_type(x) != at::kFloat || allows_tf32(at::Float32Op::CONV));
+         (product_type(x) != at::kFloat || (kernel > 1 && allows_tf32(at::Float32Op::CONV)));
 }
 
 class Filter {
