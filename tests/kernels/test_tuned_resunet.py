@@ -58,8 +58,8 @@ def test_each_pass_passes_the_convolution_check(programs, tmp_path, command):
     words = ["--commands-file", tmp_path / "lines.txt", "-i", "1", "--kernels", "tuned", "--verify-numerics"]
     run = finish([programs / "runner", name, *flags, *words, "--out", tmp_path / "out"])
     assert run.status == 0, run.output
-    pointwise = ["convolution"] if name == "conv" else []  # which stays IEEE in float32
-    assert [case["stock_ops"] for case in run.cases] == [[]] * 9 + [pointwise] * 3 + [[]] * 3
+    last_two = ["convolution"] if name == "conv" else []  # in float32, PyTorch's own are IEEE
+    assert [case["stock_ops"] for case in run.cases] == [[]] * 9 + [last_two] * 6
     assert [each["passed"] for each in run.result["verifications"]] == [True] * 15
 
 

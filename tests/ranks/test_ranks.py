@@ -163,7 +163,8 @@ def test_two_nccl_ranks_on_one_card_give_the_losses_of_the_joined_batch(runner, 
 @pytest.mark.gpu
 def test_nccl_on_one_card_trains_as_a_plain_process_does(runner):
     experiment = "device = 'cuda'\nkernels = 'tuned'\nmodel = {type = 'mamba2', layers = 2}\nsweep.batch = 2"
-    plain, nccl = runner(experiment, "parallel.always=[false, true]", "timing.warmup=3", "timing.steps=3").cases
+    timing = ("timing.warmup=3", "timing.steps=3")
+    plain, nccl = (runner(experiment, f"parallel.always={each}", *timing).cases[0] for each in ("false", "true"))
     assert (nccl["status"], nccl["backend"], nccl["graph"], plain["graph"]) == ("ok", "nccl", False, True)
     assert any("CUDA graph" in note for note in nccl["notes"])
     assert nccl["loss"] == pytest.approx(plain["loss"], rel=1e-4)

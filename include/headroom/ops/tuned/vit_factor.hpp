@@ -71,7 +71,8 @@ inline Product output_of(const Factor& x, const Factor& weight) {
   return {x.rows, weight.rows, x.scale(), weight.scale(), true};
 }
 inline Product input_gradient(const Factor& of_y, const Factor& weight) {
-  return {of_y.rows, weight.columns, of_y.scale(), weight.scale(), true};
+  const Tensor unpadded = weight.columns.narrow(1, 0, of_y.rows.size(1));
+  return {of_y.rows, unpadded, of_y.scale(), weight.scale(), true};
 }
 inline Product weight_gradient(const Factor& of_y, const Factor& x) {
   return {of_y.columns, x.columns, of_y.scale(), x.scale(), false};
