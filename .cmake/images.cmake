@@ -16,7 +16,7 @@ function(headroom_add_images)
   if(arrow_include)
     file(STRINGS ${arrow_include}/arrow/util/config.h line REGEX "define ARROW_VERSION_MAJOR")
     string(REGEX MATCH "[0-9]+" arrow_version "${line}")
-    foreach(name arrow parquet)
+    foreach(name arrow arrow_s3 parquet)
       find_library(${name}_library lib${name}.so.${arrow_version}00 HINTS ${arrow_include}/.. ${arrow_include}/../lib NO_CACHE)
     endforeach()
   endif()
@@ -39,6 +39,10 @@ function(headroom_add_images)
                         VISIBILITY_INLINES_HIDDEN ON LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   target_include_directories(headroom_images_module SYSTEM PRIVATE ${arrow_include} ${PROJECT_BINARY_DIR}/generated)
   target_link_libraries(headroom_images_module PRIVATE headroom::core JPEG::JPEG PNG::PNG ${parquet_library} ${arrow_library})
+  if(arrow_s3_library) # Arrow 27 has S3 in a library of its own
+    target_link_libraries(headroom_images_module PRIVATE ${arrow_s3_library})
+  endif()
+  target_link_options(headroom_images_module PRIVATE LINKER:--no-undefined) # or that shows only once it is loaded
   # Whatever the build type: decoding must keep up with a card, and the stores only wait.
   set_source_files_properties(runner/images/loaders.cpp PROPERTIES COMPILE_OPTIONS -O3)
   set_source_files_properties(runner/images/stores.cpp PROPERTIES COMPILE_OPTIONS -O1
