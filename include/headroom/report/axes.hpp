@@ -256,6 +256,13 @@ class Axes {
 
   [[nodiscard]] bool has(std::string_view key) const { return std::ranges::count(keys, key) > 0; }
 
+  /// For a table that names `key` even where it has only one value.
+  [[nodiscard]] Axes with(const std::string& key) const {
+    Axes more = *this;
+    if (!has(key)) more.keys.push_back(key);
+    return more;
+  }
+
   [[nodiscard]] Axes without(std::initializer_list<std::string_view> dropped) const {
     Axes rest = *this;
     std::erase_if(rest.keys, [&](const std::string& key) { return std::ranges::find(dropped, key) != dropped.end(); });

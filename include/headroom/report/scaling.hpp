@@ -17,11 +17,6 @@ inline Figure exposed_share(const Case* measured) {
   return ms / 1e3 / *measured->window_s;
 }
 
-inline Axes with_ranks(Axes axes) {
-  if (!axes.has("ranks")) axes.keys.emplace_back("ranks");
-  return axes;
-}
-
 inline Section scaling_section(std::vector<Point> points, const Axes& axes) {
   Section section{"Across ranks"};
   if (!has_ranks(points)) return section;
@@ -31,7 +26,8 @@ inline Section scaling_section(std::vector<Point> points, const Axes& axes) {
                   "Batch is each rank's, items/s the total, and memory the worst rank's. Efficiency is a rank's "
                   "throughput against that with the fewest ranks. Exposed is the communication in a step that the "
                   "backward pass did not hide."};
-  with_ranks(axes).add_columns(table, points, [](const Point& point, const auto& key) { return point.study->at(key); });
+  axes.with("ranks").add_columns(table, points,
+                                 [](const Point& point, const auto& key) { return point.study->at(key); });
   const auto add = [&](std::string title, Role role, const auto& text_of) {
     table.add({std::move(title), role}, points, [&](const Point& point) { return text_of(point.measured); });
   };
@@ -60,7 +56,7 @@ inline void add_scaling_findings(List& findings, const std::vector<Point>& point
       speed_ups[{each.ranks, each.scaling->base_ranks}].push_back(each.scaling->efficiency * more);
     }
     if (const Figure share = exposed_share(&each); share >= 0.1) {
-      held_back.push_back(fmt::format("{} ({} of the time)", with_ranks(axes).name(point), percent_text(share)));
+      held_back.push_back(fmt::format("{} ({} of the time)", axes.with("ranks").name(point), percent_text(share)));
     }
   }
   for (const auto& [ranks, ratios] : speed_ups) {

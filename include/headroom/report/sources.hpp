@@ -13,19 +13,14 @@ inline bool has_stores(const std::vector<Point>& points) {
   return std::ranges::any_of(points, [](const Point& point) { return loading_of(point.measured) != nullptr; });
 }
 
-/// A store is named even if it is the only one.
-inline Axes with_data(Axes axes) {
-  if (!axes.has("data")) axes.keys.emplace_back("data");
-  return axes;
-}
-
 inline Section sources_section(std::vector<Point> points, const Axes& axes) {
   Section section{"By data source"};
   if (!has_stores(points)) return section;
   std::erase_if(points, [](const Point& point) { return point.measured->purpose == Purpose::probe; });
   Table table{.caption =
                   "All figures are of the timed window, which ends once the store has given as much as was used."};
-  with_data(axes).add_columns(table, points, [](const Point& point, const auto& key) { return point.study->at(key); });
+  axes.with("data").add_columns(table, points,
+                                [](const Point& point, const auto& key) { return point.study->at(key); });
   const auto add = [&](std::string title, Role role, const auto& text_of) {
     table.add({std::move(title), role}, points, [&](const Point& point) { return text_of(point.measured); });
   };
@@ -58,7 +53,7 @@ inline Section sources_section(std::vector<Point> points, const Axes& axes) {
 }
 
 inline void add_source_findings(List& findings, const std::vector<Point>& points, const Axes& axes) {
-  const Axes named = with_data(axes);
+  const Axes named = axes.with("data");
   const auto add = [&](fmt::format_string<std::string> sentence, Tone tone, const auto& holds) {
     std::vector<std::string> names;
     for (const Point& point : points) {
