@@ -55,7 +55,7 @@ Series simulate(std::mt19937_64& random, int processes, double spread) {
     series.samples.insert(series.samples.end(), steps.begin(), steps.end());
     if (processes > 1) series.repeats.push_back(median(steps));
   }
-  series.median = median(series.samples);
+  series.median = median(processes > 1 ? series.repeats : series.samples);
   return series;
 }
 
@@ -87,6 +87,26 @@ TEST_CASE("every cut of a result is called truncated") {
   }
 }
 
+TEST_CASE("brackets and quotes in a string are not its shape, wherever a block ends") {
+  std::mt19937_64 random(4);
+  const auto nested = [&](int depth) {
+    Json value = Json::array();
+    while (--depth > 0) {
+      std::string noise(random() % 40, ' ');
+      for (char& c : noise) c = R"("\[{}]:)"[random() % 7];
+      value = Json{{noise, value}};
+    }
+    const std::string text = json_text(value);
+    const std::size_t step = 1 + random() % 9;
+    detail::ShapeCheck check;
+    for (std::size_t at = 0; at < text.size(); at += step) check(std::string_view(text).substr(at, step));
+  };
+  for (int i = 0; i < 20; ++i) {
+    CHECK_NOTHROW(nested(64));
+    CHECK_THROWS_WITH(nested(65), "the JSON is nested more than 64 deep");
+  }
+}
+
 TEST_CASE("a write that runs out of room leaves the old file, and nothing else") {
   const Folder folder;
   const fs::path file = folder.path / "report.md";
@@ -98,7 +118,7 @@ TEST_CASE("a write that runs out of room leaves the old file, and nothing else")
   setrlimit(RLIMIT_FSIZE, &small);
   CHECK_THROWS_AS(write_atomically(file, std::string(1000, 'x')), std::system_error);
   setrlimit(RLIMIT_FSIZE, &limit);
-  CHECK(detail::read_all(file) == "old");
+  CHECK(read_text_file(file, KiB, "a report") == "old");
   CHECK(std::distance(fs::directory_iterator(folder.path), {}) == 1);
 }
 

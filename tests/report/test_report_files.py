@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import subprocess
 
 import pytest
 from made_results import case, result
@@ -29,7 +30,9 @@ GOOD = json.dumps(result([case()]))
         (GOOD.replace('"batch": 64', '"batch": "64"'), 'cases[0].batch: expected an integer, saw "64"'),
         (GOOD.replace('"ok"', '"fine"'), "cases[0].status: expected one of ok"),
         (GOOD.replace('"median": 100', '"median": -100'), "cases[0].step_ms: expected times"),
-        ("[" * 100_000, "nested"),
+        ('{"a": ' + "[" * 100_000, "nested"),
+        ('{"results": [{"mean": 1}], "cases": [{"name": "a"}]}', "not a headroom result"),
+        ('{"gpu": {"name": "L4"}, "results": [{"task_id": "a", "precision": "f32", "oom": false, "avg_fwd_s": -1}]}', "results[0].forward_ms"),
     ],
     ids=lambda value: value[:20],
 )
@@ -40,10 +43,10 @@ def test_bad_input_names_the_file_and_the_cause(tool, tmp_path, command, text, c
 
 
 def test_an_absent_or_huge_file_is_refused(tool, tmp_path):
-    assert "result.json: No such file" in tool("report", ".", status=2).stderr
+    assert "result.json: cannot read it: No such file" in tool("report", ".", status=2).stderr
     with open(tmp_path / "huge.json", "wb") as file:
         file.truncate(3 << 30)
-    assert "limit of 2 GiB" in tool("report", "huge.json", status=2).stderr
+    assert "at most 2 GiB" in tool("report", "huge.json", status=2).stderr
 
 
 def test_a_file_saved_again_by_another_program_reads_the_same(tool, tmp_path):
@@ -51,6 +54,30 @@ def test_a_file_saved_again_by_another_program_reads_the_same(tool, tmp_path):
     text = json.dumps(made | {"added_later": {"x": [1]}}, indent=2, sort_keys=True)
     (tmp_path / "saved.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert tool("report", "saved.json").stdout == tool("report", made).stdout
+    (tmp_path / "saved.json").write_text(text, encoding="utf-16")
+    assert "it is UTF-16" in tool("report", "saved.json", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("yes", "not JSON"),
+        ("yes ''", "from a pipe is at most 128 MiB"),
+        ("""echo '{"notes": ['; yes '"a note",'""", "from a pipe is at most 128 MiB"),
+        ("""echo '{"format": 1, "cases": ['; yes {},""", "more than 1000000 cases"),
+        ("""echo '{"format": 1, "cases": ['; yes '{"model": "tft"},'""", "more than 1000000 cases"),
+        ("""echo '{"cases": ['; yes {}, | head -999999; echo '{}], "format": 1}'""", "cases[0].model"),
+    ],
+)
+def test_a_flood_is_refused_within_a_second_and_in_little_memory(programs, source, cause):
+    script = f'{{ {source}; }} | prlimit --data={160 << 20} --cpu=1 "$0" report /dev/stdin'
+    done = subprocess.run(["bash", "-c", script, programs / "report_tool"], capture_output=True, text=True)
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+def test_a_result_reads_the_same_from_a_pipe(programs, tool):
+    piped = subprocess.run([programs / "report_tool", "report", "/dev/stdin"], input=GOOD.encode(), capture_output=True)
+    assert piped.stdout.decode() == tool("report", json.loads(GOOD)).stdout
 
 
 @pytest.mark.parametrize(

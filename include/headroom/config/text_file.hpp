@@ -1,4 +1,4 @@
-// Reads the small files that people write by hand.
+// Reads a text file as people save it, up to a limit.
 #pragma once
 
 #include <headroom/config/bytes.hpp>
@@ -6,27 +6,37 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 
 namespace headroom {
 
 /// `kind`, such as "an experiment file", is for the message. It reads no further than the limit, even from a pipe.
-inline std::string read_text_file(const std::filesystem::path& file, std::int64_t limit, std::string_view kind) {
-  const auto error = [&](std::string_view cause) { return InputError(fmt::format("{}: {}", file.string(), cause)); };
+/// `inspect` sees each block as it is read, and may refuse the file with an InputError.
+inline std::string read_text_file(const std::filesystem::path& file, std::int64_t limit, std::string_view kind,
+                                  const std::function<void(std::string_view)>& inspect = {}) try {
+  const auto unreadable = [](int code) { return InputError(fmt::format("cannot read it: {}", std::strerror(code))); };
+  const auto too_long = [&] { return InputError(fmt::format("{} is at most {}", kind, Bytes{limit}.text())); };
   std::ifstream stream(file, std::ios::binary);
-  if (!stream || std::filesystem::is_directory(file)) {
-    throw error(fmt::format("cannot read it: {}", std::strerror(stream ? EISDIR : errno)));
+  if (!stream) throw unreadable(errno);
+  if (is_directory(file)) throw unreadable(EISDIR);
+  const auto size = is_regular_file(file) ? static_cast<std::int64_t>(file_size(file)) : limit;
+  if (size > limit) throw too_long();
+  std::string text, buffer(64 * KiB, '\0');
+  text.reserve(size);
+  while (stream) {
+    const std::string_view block(buffer.data(), stream.read(buffer.data(), std::ssize(buffer)).gcount());
+    if (stream.bad()) throw unreadable(errno);
+    if (std::ssize(text) + std::ssize(block) > limit) throw too_long();
+    text += block;
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) throw InputError("it is UTF-16; save it as UTF-8");
+    if (inspect) inspect(block);
   }
-  std::string text;
-  for (std::array<char, 4 * KiB> block{}; stream && std::ssize(text) <= limit;) {
-    text.append(block.data(), stream.read(block.data(), block.size()).gcount());
-  }
-  if (stream.bad()) throw error(fmt::format("cannot read it: {}", std::strerror(errno)));
-  if (std::ssize(text) > limit) throw error(fmt::format("{} is at most {}", kind, Bytes{limit}.text()));
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) throw error("it is UTF-16; save it as UTF-8");
   if (text.find('\n') == std::string::npos && text.find('\r') < text.find_last_not_of('\r')) {
-    throw error("expected lines that end in LF or CRLF, saw CR alone");
+    throw InputError("expected lines that end in LF or CRLF, saw CR alone");
   }
   return text;
+} catch (const InputError& error) {
+  throw InputError(fmt::format("{}: {}", file.string(), error.what()));
 }
 
 }  // namespace headroom

@@ -1,44 +1,34 @@
 // Results on disk.
 #pragma once
 
+#include <headroom/config/text_file.hpp>
 #include <headroom/result/published.hpp>
+#include <headroom/result/shape_check.hpp>
 #include <headroom/result/stream.hpp>
-
-#include <unistd.h>
-
-#include <cstdio>
-#include <cstring>
-#include <filesystem>
-#include <memory>
-#include <system_error>
+#include <headroom/result/write_atomically.hpp>
 
 namespace headroom {
+
+inline void check_stored(const Case& measured) {
+  expect(!measured.model.empty(), "model", "a model's name", measured.model);
+  expect(measured.options.is_object(), "options", "a table", measured.options);
+  expect(measured.settings.is_object(), "settings", "a table", measured.settings);
+  Case::fields(measured, [](std::string_view name, const auto& member) {
+    using Member = std::decay_t<decltype(member)>;
+    if constexpr (std::same_as<Member, std::int64_t>) {
+      expect(member >= 1, name, "an integer above 0", member);
+    } else if constexpr (std::same_as<Member, std::optional<Series>>) {
+      const auto valid = [](double time) { return time >= 0; };
+      expect(!member || (valid(member->median) && std::ranges::all_of(member->samples, valid) &&
+                         std::ranges::all_of(member->repeats, valid)),
+             name, "times that are not negative", member);
+    }
+  });
+}
+
+inline void check_stored(const PublishedCase& row) { check_stored(detail::published_case(row, {})); }
+
 namespace detail {
-
-struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using OpenFile = std::unique_ptr<std::FILE, CloseFile>;
-
-inline bool write_all(std::FILE* file, std::string_view text) {
-  return file != nullptr && std::fwrite(text.data(), 1, text.size(), file) == text.size() && std::fflush(file) == 0;
-}
-
-inline std::string read_all(const std::filesystem::path& path) {
-  constexpr std::size_t largest = 2 * GiB;
-  const OpenFile file(std::fopen(path.c_str(), "rbe"));
-  if (!file) throw InputError(std::strerror(errno));
-  // A pipe has no size, so its length is checked as it is read.
-  const std::size_t size = is_regular_file(path) ? file_size(path) : 0;
-  std::string text, chunk(64 * KiB, '\0');
-  if (size <= largest) text.reserve(size);
-  while (const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
-    if (std::max(size, text.size() + count) > largest) throw InputError("larger than the limit of 2 GiB for a result");
-    text.append(chunk, 0, count);
-  }
-  if (std::ferror(file.get()) != 0) throw InputError(std::strerror(errno));
-  return text;
-}
 
 /// The keys of both formats, so that one pass reads either.
 struct StoredResult {
@@ -59,23 +49,6 @@ struct StoredResult {
   }
 };
 
-inline void check_case(const Case& measured) {
-  expect(!measured.model.empty(), "model", "a model's name", measured.model);
-  expect(measured.options.is_object(), "options", "a table", measured.options);
-  expect(measured.settings.is_object(), "settings", "a table", measured.settings);
-  Case::fields(measured, [](std::string_view name, const auto& member) {
-    using Member = std::decay_t<decltype(member)>;
-    if constexpr (std::same_as<Member, std::int64_t>) {
-      expect(member >= 1, name, "an integer above 0", member);
-    } else if constexpr (std::same_as<Member, std::optional<Series>>) {
-      const auto valid = [](double time) { return time >= 0; };
-      expect(!member || (valid(member->median) && std::ranges::all_of(member->samples, valid) &&
-                         std::ranges::all_of(member->repeats, valid)),
-             name, "times that are not negative", member);
-    }
-  });
-}
-
 inline Result parse_result(std::string_view text) {
   StoredResult stored;
   const std::optional<FieldError> error = decode_text(text, stored);
@@ -83,46 +56,18 @@ inline Result parse_result(std::string_view text) {
     throw InputError(fmt::format("its format is {}, newer than format {}, which headroom {} reads; upgrade headroom",
                                  *stored.format, result_format, version));
   }
-  const bool ours = stored.format == result_format && stored.cases;
-  if (error && (stored.cases || (stored.gpu && stored.results))) throw FieldError(*error);
-  if (!ours && !(stored.gpu && stored.results)) {
-    throw InputError(
-        R"(not a headroom result (with "format": 1 and "cases") or the published benchmark's ("gpu" and "results"))");
+  const bool published = stored.gpu && stored.results;
+  if (error && (published || (stored.format && stored.cases))) throw FieldError(*error);
+  if (stored.format == result_format && stored.cases) {
+    stored.result.cases = std::move(*stored.cases);
+    return std::move(stored.result);
   }
-  if (ours) stored.result.cases = std::move(*stored.cases);
-  Result result = ours ? std::move(stored.result) : from_published(*stored.gpu, *stored.results);
-  for (std::size_t i = 0; i < result.cases.size(); ++i) {
-    try {
-      check_case(result.cases[i]);
-    } catch (const FieldError& invalid) {
-      throw invalid.under(fmt::format("{}[{}]", ours ? "cases" : "results", i));
-    }
-  }
-  return result;
+  if (published) return from_published(*stored.gpu, *stored.results);
+  throw InputError(
+      R"(not a headroom result (with "format": 1 and "cases") or the published benchmark's ("gpu" and "results"))");
 }
 
 }  // namespace detail
-
-/// Whatever happens, `path` holds either its old content or all of `text`. A failure is a std::system_error.
-inline void write_atomically(const std::filesystem::path& path, std::string_view text) {
-  const auto failure = [&](int code) {
-    return std::system_error(code, std::generic_category(), fmt::format("cannot write {}", path.string()));
-  };
-  if (exists(path) && !is_regular_file(path)) {  // renaming would replace the device or pipe itself
-    const detail::OpenFile file(std::fopen(path.c_str(), "wbe"));
-    if (!detail::write_all(file.get(), text)) throw failure(errno);
-    return;
-  }
-  const std::filesystem::path target = weakly_canonical(path);  // a link stays a link
-  const std::string temporary = fmt::format("{}.{}.tmp", target.string(), ::gettid());
-  const detail::OpenFile file(std::fopen(temporary.c_str(), "wbe"));
-  if (!detail::write_all(file.get(), text) || ::fsync(::fileno(file.get())) != 0 ||
-      std::rename(temporary.c_str(), target.c_str()) != 0) {
-    const int code = errno;
-    std::remove(temporary.c_str());
-    throw failure(code);
-  }
-}
 
 /// The content of result.json, with a line for each case, so that two results can be diffed. A run saves after every
 /// case, so each line is encoded once and kept: a record that changes afterwards must be named to `forget`.
@@ -167,8 +112,13 @@ inline std::filesystem::path result_file(const std::filesystem::path& file_or_fo
 /// Reads our format or the published benchmark's. Anything else is an InputError that names the file and the cause.
 inline Result load_result(const std::filesystem::path& file_or_folder) {
   const std::filesystem::path file = result_file(file_or_folder);
+  std::error_code unreadable;
+  // A pipe's length is known only by reading it, so its limit is what can be read at once.
+  const bool piped = !is_regular_file(file, unreadable);
+  const std::string text = read_text_file(file, piped ? 128 * MiB : 2 * GiB,
+                                          piped ? "a result from a pipe" : "a result", detail::ShapeCheck());
   try {
-    return detail::parse_result(detail::read_all(file));
+    return detail::parse_result(text);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", file.string(), error.what()));
   }

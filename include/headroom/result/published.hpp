@@ -41,7 +41,7 @@ inline std::optional<Series> published_series(std::optional<double> mean, std::v
 
 inline Case published_case(const PublishedCase& row, const DeviceInfo& card) {
   if (row.task_id.empty() || row.precision.empty() || !row.oom) {
-    throw InputError("each of \"results\" needs task_id, precision and oom, as in the published benchmark's JSON");
+    throw FieldError("", "it needs task_id, precision and oom, as in the published benchmark's JSON");
   }
   Case measured;
   measured.workload = measured.model = "resunet";

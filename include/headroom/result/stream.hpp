@@ -11,6 +11,7 @@ struct Slot {
   void* target = nullptr;
   void (*assign)(void* target, const Json& value) = nullptr;
   Slot (*child)(void* target, std::string_view key) = nullptr;
+  void (*check)(const void* target) = nullptr;  // once it is whole
 };
 
 template <class T>
@@ -37,7 +38,10 @@ Slot child_of(T& parent, std::string_view key) {
 template <class T>
 Slot slot_for(T& value) {
   return {&value, [](void* to, const Json& json) { decode_into(json, *static_cast<T*>(to), UnknownKeys::ignore); },
-          [](void* to, std::string_view key) { return child_of(*static_cast<T*>(to), key); }};
+          [](void* to, std::string_view key) { return child_of(*static_cast<T*>(to), key); },
+          []([[maybe_unused]] const void* whole) {
+            if constexpr (requires(const T& record) { check_stored(record); }) check_stored(*static_cast<const T*>(whole));
+          }};
 }
 
 /// Takes the events of nlohmann's SAX parser.
@@ -60,10 +64,6 @@ class RecordReader {
   bool end_array() { return close(); }
 
   bool key(const std::string& name) {
-    constexpr std::size_t most = 2000;  // a table keeps its order, so finding a key is a search
-    if (levels_.back().slot.target && levels_.back().items == most) {
-      throw InputError(fmt::format("a table has more than {} keys", most));
-    }
     levels_.back().key = name;
     return true;
   }
@@ -83,21 +83,25 @@ class RecordReader {
     std::string key{};
   };
 
+  bool succeeds(const auto& action) {
+    try {
+      action();
+      return true;
+    } catch (const FieldError& error) {
+      if (!first_error) first_error = error.under(path());
+      return false;
+    }
+  }
+
   Slot place(const Json& value) {
+    if (first_error && levels_.size() > 1) return {};
     Slot slot = root_;
     if (!levels_.empty()) {
       Level& parent = levels_.back();
       ++parent.items;
       slot = parent.slot.target ? parent.slot.child(parent.slot.target, parent.key) : Slot{};
     }
-    if (!slot.target) return {};
-    try {
-      slot.assign(slot.target, value);
-    } catch (const FieldError& error) {
-      if (!first_error) first_error.emplace(path(), error.problem);
-      return {};
-    }
-    return slot;
+    return slot.target && succeeds([&] { slot.assign(slot.target, value); }) ? slot : Slot{};
   }
 
   bool scalar(const Json& value) {
@@ -106,14 +110,14 @@ class RecordReader {
   }
 
   bool open(const Json& empty) {
-    constexpr std::size_t deepest = 64;  // printing a value recurses
-    if (levels_.size() == deepest) throw InputError(fmt::format("the JSON is nested more than {} deep", deepest));
     levels_.push_back({.slot = place(empty), .list = empty.is_array()});
     return true;
   }
 
   bool close() {
+    const Slot slot = levels_.back().slot;
     levels_.pop_back();
+    if (slot.target && !first_error) succeeds([&] { slot.check(slot.target); });
     return true;
   }
 
@@ -133,8 +137,9 @@ class RecordReader {
 
 }  // namespace detail
 
-/// Fills `value` as `decode` would, ignoring unknown keys. Bad syntax is thrown. The first value of a wrong type is
-/// returned instead, and the rest is still read, since a later key may tell why: the file's format is newer.
+/// Fills `value` as `decode` would, ignoring unknown keys, and gives each record to its `check_stored`, if it has one.
+/// Bad syntax is thrown. The first bad value is returned instead, and the outermost keys are still read, since a later
+/// one may tell why: the file's format is newer.
 template <Record T>
 [[nodiscard]] std::optional<FieldError> decode_text(std::string_view text, T& value) {
   detail::RecordReader reader(detail::slot_for(value), text.size());
