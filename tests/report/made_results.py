@@ -67,7 +67,7 @@ def simulated_run(seed: int, processes: int, spread: float, jitter: float, steps
             wander = likeness * wander + rng.gauss(0, jitter) * (1 - likeness**2) ** 0.5
             samples.append(level * (1 + wander) * (1.5 if rng.random() < 0.02 else 1))
         medians.append(statistics.median(samples[-steps:]))
-    return result([case(step_ms={"median": statistics.median(samples), "samples": samples, "repeats": medians})])
+    return result([case(step_ms={"median": statistics.median(medians), "samples": samples, "repeats": medians})])
 
 
 HOSTILE = [

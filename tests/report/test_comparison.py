@@ -19,7 +19,7 @@ def joined(tool):
 
 def repeated(*medians):
     samples = [sample for median in medians for sample in series(median)["samples"]]
-    return case(step_ms={"median": statistics.median(samples), "samples": samples, "repeats": medians})
+    return case(step_ms={"median": statistics.median(medians), "samples": samples, "repeats": medians})
 
 
 def test_the_published_cards(tool, inputs):
@@ -124,7 +124,7 @@ def one(*arguments, **keys):
 
 def stepping(samples, *repeats):
     """A case with these steps, whose throughput counts them all."""
-    step_ms = {"median": statistics.median(samples), "samples": samples, "repeats": repeats}
+    step_ms = {"median": statistics.median(repeats or samples), "samples": samples, "repeats": repeats}
     return result([case(step_ms=step_ms, items_per_s=64_000 / statistics.mean(samples))])
 
 

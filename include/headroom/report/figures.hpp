@@ -67,7 +67,7 @@ inline bool ran(const Case* measured) { return measured != nullptr && headroom::
 
 /// The figures of a case that did not run to its end are not peaks or times, so they are never shown as such.
 inline Figure median_of(const Case* measured, std::optional<Series> Case::* series) {
-  return ran(measured) && measured->*series ? Figure(typical_time(*(measured->*series))) : std::nullopt;
+  return ran(measured) && measured->*series ? Figure((measured->*series)->median) : std::nullopt;
 }
 
 inline std::optional<std::int64_t> peak_of(const Case* measured, std::optional<std::int64_t> Memory::* peak) {

@@ -47,7 +47,7 @@ constexpr auto names_of(Isolation /*tag*/) {
 }
 
 struct Series {
-  double median = 0;
+  double median = 0;  // of `repeats` where there are any, so that each process counts once
   std::vector<double> samples{};
   std::vector<double> repeats{};  // the median of each process, where `repeats` was above 1
   HEADROOM_FIELDS(median, samples, repeats)

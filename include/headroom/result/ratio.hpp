@@ -15,11 +15,6 @@ inline double student_95(double degrees) {
   return 1.96 + (2.3723 + (2.8225 + 2.5558 / degrees) / degrees) / degrees;  // its expansion about the normal
 }
 
-/// The time that stands for a series. Processes are the evidence, so each counts once, however many steps it took.
-inline double typical_time(const Series& series) {
-  return series.repeats.empty() ? series.median : median(series.repeats);
-}
-
 namespace detail {
 
 /// The sum of squared deviations of the logarithms, so that it is relative.
@@ -106,7 +101,7 @@ constexpr auto names_of(Verdict /*tag*/) {
 inline constexpr double usual_spread = 0.01;
 
 struct SpeedUp {
-  double ratio = 1;                     // the base's typical time over the other's
+  double ratio = 1;                     // the base's median over the other's
   std::optional<double> low{}, high{};  // the 95% interval; empty where a side kept fewer than two times
   bool repeated = false;                // whether the spread between processes was measured
   bool unsteady = false;                // whether the scatter of the steps widened the interval
@@ -120,11 +115,10 @@ struct SpeedUp {
   }
 };
 
-/// Both typical times must be above 0. The unit of evidence is the process: however many steps one takes, the next
-/// differs.
+/// Both medians must be above 0. The unit of evidence is the process: however many steps one takes, the next differs.
 inline SpeedUp speed_up(const Series& base, const Series& other) {
   constexpr double median_cost = 1.57;  // the variance of a median over that of a mean
-  SpeedUp result{.ratio = typical_time(base) / typical_time(other)};
+  SpeedUp result{.ratio = base.median / other.median};
   detail::ErrorSum errors;
   double scatter = 0, degrees = 0, weight = 0;
   for (const Series* side : {&base, &other}) {
