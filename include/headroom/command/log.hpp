@@ -2,6 +2,7 @@
 #pragma once
 
 #include <headroom/command/options.hpp>
+#include <headroom/config/secrets.hpp>
 
 #include <cstdio>
 #include <fstream>

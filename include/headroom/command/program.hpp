@@ -4,6 +4,7 @@
 
 #include <headroom/command/invocation.hpp>
 #include <headroom/command/processes.hpp>
+#include <headroom/config/secrets.hpp>
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 // The keys of an experiment file, a workload or a --set, each with where it was written, and how they override.
 #pragma once
 
-#include <headroom/config/fields.hpp>
+#include <headroom/config/schema.hpp>
 
 #include <toml++/toml.h>
 
@@ -51,10 +51,6 @@ inline Json json_of(const toml::node& node) {
       return (std::ostringstream() << value).str();
     }
   });
-}
-
-inline std::string_view default_type(std::string_view table) {
-  return table == "sweep" ? "bisect" : table == "data" ? "synthetic" : table == "optimizer" ? "adam" : "";
 }
 
 inline void override_entries(Entries& base, const Entries& over) {

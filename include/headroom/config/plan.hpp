@@ -1,7 +1,7 @@
 // An experiment file as a list of jobs: its workloads, times its axes.
 #pragma once
 
-#include <headroom/config/job.hpp>
+#include <headroom/config/job_reader.hpp>
 #include <headroom/config/roots.hpp>
 #include <headroom/config/toml_file.hpp>
 #include <headroom/result/conditions.hpp>

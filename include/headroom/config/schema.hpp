@@ -41,6 +41,10 @@ struct Schema {
 };
 
 namespace detail {
+inline std::string_view default_type(std::string_view table) {
+  return table == "sweep" ? "bisect" : table == "data" ? "synthetic" : table == "optimizer" ? "adam" : "";
+}
+
 template <class T>
 constexpr FieldShape shape_of() {
   if constexpr (Optional<T>) {

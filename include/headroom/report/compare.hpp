@@ -1,71 +1,13 @@
 // The report on a comparison: the answer, the tables, and then the conditions.
 #pragma once
 
-#include <headroom/report/conditions.hpp>
-#include <headroom/report/csv.hpp>
+#include <headroom/report/comparison_csv.hpp>
+#include <headroom/report/differences.hpp>
 #include <headroom/report/format.hpp>
 #include <headroom/report/gates.hpp>
 
 namespace headroom {
 namespace report {
-
-struct JoinedRow {
-  const Match* match = nullptr;
-  std::vector<const Case*> cases{};              // of each result, or null
-  std::vector<std::optional<SpeedUp>> speeds{};  // of each result against the base
-
-  [[nodiscard]] Pair pair(std::size_t side) const { return {cases[0], cases[side], match->same_grid(side)}; }
-};
-
-inline std::vector<JoinedRow> rows_of(const Comparison& comparison) {
-  std::vector<JoinedRow> rows;
-  for (const Match& match : comparison.matches()) {
-    for (const auto& cases : match.rows) {
-      JoinedRow& row = rows.emplace_back(JoinedRow{&match, cases, {std::nullopt}});
-      for (std::size_t side = 1; side < cases.size(); ++side) row.speeds.push_back(row.pair(side).speed());
-    }
-  }
-  return rows;
-}
-
-/// How a pair came out, as a table's cell and as the end of a sentence that counts such pairs.
-struct Ending {
-  std::string_view cell{}, sentence{};
-  Tone tone = Tone::plain;
-};
-
-inline Ending ending_of(const JoinedRow& row, std::size_t side) {
-  if (const auto& speed = row.speeds[side]) {
-    constexpr std::array tones{Tone::good, Tone::bad, Tone::plain, Tone::warning, Tone::muted};
-    const Verdict verdict = speed->verdict();
-    if (verdict != Verdict::slower && row.pair(side).stalled(*speed)) return {"stalls", "slowed by stalls", Tone::bad};
-    return {name_of(verdict), speed->low ? name_of(verdict) : "without the samples for an interval",
-            tones[static_cast<std::size_t>(verdict)]};
-  }
-  const Pair pair = row.pair(side);
-  if (pair.base == nullptr && pair.other == nullptr) return {};
-  if (pair.other == nullptr) return {"only in base", "only in the base", Tone::warning};
-  if (pair.base == nullptr && failed(pair.other->status))
-    return {"not in base", "not in the base and failed", Tone::bad};
-  if (pair.base == nullptr) return {"not in base", "not in the base", Tone::warning};
-  if (!pair.same_grid) return {"not comparable", "not comparable (different grids)", Tone::muted};
-  if (pair.warm_and_cold()) return {"not comparable", "not comparable (a warm step and a cold epoch)", Tone::muted};
-  if (ran(pair.base) == ran(pair.other)) return {};
-  if (ran(pair.base)) return {"no longer runs", "no longer running", Tone::bad};
-  return {"now runs", "running where the base did not", Tone::good};
-}
-
-/// A clause on the model's options that differ behind the ratios, or nothing.
-inline std::string model_caveat(const Comparison& comparison, std::size_t side) {
-  Index options;
-  for (const Match& match : comparison.matches()) {
-    if (match.studies[0] == nullptr || match.studies[side] == nullptr || !match.same_grid(side)) continue;
-    for (const std::string& key : Comparison::differences(*match.studies[0], *match.studies[side])) {
-      if (key.starts_with(option_prefix)) options(title_of(key));
-    }
-  }
-  return options.keys.empty() ? "" : fmt::format(", but the models differ in {}", some_of(options.keys));
-}
 
 inline Text summary_of(const Comparison& comparison, const std::vector<JoinedRow>& rows, std::size_t side) {
   constexpr double notable_rise = 1.05;
@@ -124,51 +66,6 @@ inline List failed_verifications(const Comparison& comparison, std::size_t side,
     }
   }
   return list;
-}
-
-/// The first pair of cases whose budgets are over 1% apart, as on a card that something else was using.
-inline std::optional<Difference> budget_difference(const Comparison& comparison, std::size_t side) {
-  for (const Match& match : comparison.matches()) {
-    for (const auto& row : match.rows) {
-      if (row[0] == nullptr || row[side] == nullptr) continue;
-      const auto was = row[0]->memory.budget_bytes, is = row[side]->memory.budget_bytes;
-      if (std::abs(ratio(is, was).value_or(1) - 1) > 0.01)
-        return Difference{"The budget", bytes_text(was), bytes_text(is)};
-    }
-  }
-  return std::nullopt;
-}
-
-/// What differs between the base and another result, beside the device.
-inline void add_differences(List& list, const Comparison& comparison, std::size_t side) {
-  std::vector<Difference> found, settings;
-  const Result &base = comparison.result(0), &other = comparison.result(side);
-  for (const Match& match : comparison.matches()) {
-    const Study *was = match.studies[0], *is = match.studies[side];
-    if (was == nullptr || is == nullptr) continue;
-    for (const std::string& key : Comparison::differences(*was, *is)) {
-      found.push_back({key, was->at(key), is->at(key), key == "grid" ? was->at("sample") : is->at("workload")});
-    }
-    std::ranges::move(comparison.setting_differences(match, side), std::back_inserter(settings));
-  }
-  if (!is_published(base) && !is_published(other)) {
-    const Facets was = versions_of(base.machine), is = versions_of(other.machine);
-    for_differences(was, is,
-                    [&](const std::string& key) { found.push_back({key, value_of(was, key), value_of(is, key), ""}); });
-  }
-  std::ranges::move(settings, std::back_inserter(found));
-  if (const auto budget = budget_difference(comparison, side)) found.push_back(*budget);
-  for (const auto& alike :
-       group_by(found, [](const Difference& each) { return key_from(each.key, each.was, each.is); })) {
-    Index where;
-    for (const Difference& each : alike) where(each.where);
-    const Difference& first = alike.front();
-    const auto shown = [](const std::string& value) { return value.empty() ? "not set" : value; };
-    list.items.push_back({fmt::format("{}{}: {} in {}, but {} in {}.", first.key,
-                                      first.where.empty() ? "" : " of " + some_of(where.keys), shown(first.was),
-                                      comparison.name(0), shown(first.is), comparison.name(side)),
-                          Tone::warning});
-  }
 }
 
 inline Table outcomes_table(const Comparison& comparison) {
@@ -237,11 +134,6 @@ inline Table joined_table(const Comparison& comparison, const std::vector<Joined
   return table;
 }
 
-inline std::optional<std::int64_t> safe_batch(const Match& match, std::size_t side) {
-  const Study* study = match.studies[side];
-  return study != nullptr && study->advice != nullptr ? study->advice->safe : std::nullopt;
-}
-
 inline Section batches_section(const Comparison& comparison, Axes axes) {
   const auto advises = [](const Study* study) { return study != nullptr && study->advises(); };
   std::vector<const Match*> matches = pointers_to(comparison.matches());
@@ -302,53 +194,6 @@ inline Document comparison_document(const Comparison& comparison, const std::opt
   document.add(comparison.variants());
   document.add(std::move(conditions));
   return document;
-}
-
-/// One result's part of a row of CSV.
-struct CsvSide {
-  std::string name{};
-  std::optional<Status> status{};
-  std::optional<std::int64_t> peak_bytes{}, safe{};
-  Figure step_ms{}, epoch_s{};
-  HEADROOM_FIELDS(name, status, peak_bytes, safe, step_ms, epoch_s)
-};
-
-/// A row for each case and each result after the base.
-inline std::string comparison_csv(const Comparison& comparison) {
-  Csv csv;
-  const auto add_row = [&](const JoinedRow& row, std::size_t side) {
-    const Pair pair = row.pair(side);
-    const Case& measured = *(pair.base != nullptr ? pair.base : pair.other);
-    csv.put<Subject>("", measured);
-    csv.put("batch", measured.batch);
-    csv.put("micro_batches", measured.micro_batches);
-    for (const std::size_t each : {std::size_t{0}, side}) {
-      const Case* own = row.cases[each];
-      csv.put(
-          each == 0 ? "base" : "other",
-          CsvSide{comparison.name(each), own != nullptr ? std::optional(own->status) : std::nullopt, peak_bytes(own),
-                  safe_batch(*row.match, each), median_of(own, &Case::step_ms), median_of(own, &Case::epoch_s)});
-    }
-    const SpeedUp speed = row.speeds[side].value_or(SpeedUp{});
-    csv.put("memory_ratio", pair.memory());
-    csv.put("speed_up", speed.ratio, row.speeds[side].has_value());
-    csv.put("speed_up_low", speed.low);
-    csv.put("speed_up_high", speed.high);
-    csv.put("verdict", std::string(ending_of(row, side).cell));
-    const Study *was = row.match->studies[0], *is = row.match->studies[side];
-    csv.put("differences",
-            was != nullptr && is != nullptr ? Comparison::differences(*was, *is) : std::vector<std::string>{});
-    csv.end_row();
-  };
-  const Case blank;
-  const Match nothing{.studies = {nullptr, nullptr}};
-  add_row({&nothing, {&blank, &blank}, {std::nullopt, std::nullopt}}, 1);
-  for (const JoinedRow& row : rows_of(comparison)) {
-    for (std::size_t side = 1; side < comparison.size(); ++side) {
-      if (row.cases[0] != nullptr || row.cases[side] != nullptr) add_row(row, side);
-    }
-  }
-  return csv.text();
 }
 
 }  // namespace report

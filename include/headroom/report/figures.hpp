@@ -3,14 +3,13 @@
 
 #include <headroom/config/bytes.hpp>
 #include <headroom/report/document.hpp>
-#include <headroom/result/ratio.hpp>
 #include <headroom/result/result.hpp>
 
 namespace headroom::report {
 
 using Figure = std::optional<double>;
 
-/// At least three significant digits, and no exponent.
+/// Three significant digits, within four decimals and with no exponent.
 inline std::string number_text(Figure value) {
   if (!value) return "";
   const double size = std::abs(*value);
@@ -93,20 +92,6 @@ inline Figure time_ms(const Case* measured) {
 inline std::optional<std::int64_t> peak_bytes(const Case* measured) {
   const auto allocated = peak_of(measured, &Memory::allocated_bytes);
   return allocated ? allocated : peak_of(measured, &Memory::process_bytes);
-}
-
-/// The peak of `other` over that of `base`, when both are the same kind of peak.
-inline Figure memory_ratio(const Case* base, const Case* other) {
-  const auto allocated = [](const Case* each) { return peak_of(each, &Memory::allocated_bytes).has_value(); };
-  return allocated(base) == allocated(other) ? ratio(peak_bytes(other), peak_bytes(base)) : std::nullopt;
-}
-
-/// The times that both cases have, or null: a warm step is never divided by a cold epoch.
-inline std::optional<Series> Case::* shared_times(const Case* base, const Case* other) {
-  for (const auto series : {&Case::step_ms, &Case::epoch_s}) {
-    if (ratio(median_of(base, series), median_of(other, series))) return series;
-  }
-  return nullptr;
 }
 
 inline Text status_text(const Case* measured) {

@@ -3,8 +3,8 @@
 
 #include <headroom/report/answer.hpp>
 #include <headroom/report/conditions.hpp>
+#include <headroom/report/pair.hpp>
 #include <headroom/result/published.hpp>
-#include <headroom/result/ratio.hpp>
 
 #include <filesystem>
 #include <unordered_set>
@@ -17,37 +17,6 @@ struct NamedResult {
 };
 
 namespace report {
-
-/// Two cases of a row, of which either may be null.
-struct Pair {
-  const Case *base = nullptr, *other = nullptr;
-  bool same_grid = true;  // or else no figure of one says anything about the other
-
-  [[nodiscard]] std::optional<SpeedUp> speed() const {
-    const auto times = same_grid ? shared_times(base, other) : nullptr;
-    return times != nullptr ? std::optional(speed_up(*(base->*times), *(other->*times))) : std::nullopt;
-  }
-
-  /// The other's throughput over the base's, where that shows a clear loss which `speed`, of medians, does not.
-  [[nodiscard]] Figure stalled(const SpeedUp& speed) const {
-    const auto times = shared_times(base, other);
-    const Figure throughput = ratio(other->items_per_s, base->items_per_s);
-    return throughput && loses_to_stalls(*throughput, speed, *(base->*times), *(other->*times)) ? throughput
-                                                                                                : std::nullopt;
-  }
-
-  [[nodiscard]] Figure memory() const { return same_grid ? memory_ratio(base, other) : std::nullopt; }
-
-  /// The ratio of process memory, where that is not already the peak, and both found it in the same way.
-  [[nodiscard]] Figure process_memory() const {
-    const bool alike = memory() && base->memory.allocated_bytes && base->purpose == Purpose::timed &&
-                       other->purpose == Purpose::timed && base->isolation == other->isolation &&
-                       base->memory.process_source == other->memory.process_source;
-    return alike ? ratio(other->memory.process_bytes, base->memory.process_bytes) : std::nullopt;
-  }
-
-  [[nodiscard]] bool warm_and_cold() const { return time_ms(base) && time_ms(other) && !shared_times(base, other); }
-};
 
 /// One subject, as each result measured it.
 struct Match {

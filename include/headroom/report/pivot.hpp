@@ -2,6 +2,7 @@
 #pragma once
 
 #include <headroom/report/axes.hpp>
+#include <headroom/report/pair.hpp>
 
 namespace headroom::report {
 
