@@ -28,7 +28,8 @@ inline std::string read_text_file(const std::filesystem::path& file, std::int64_
     if (stream.bad()) throw unreadable(errno);
     if (std::ssize(text) + std::ssize(block) > limit) throw too_long();
     text += block;
-    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) throw InputError("it is UTF-16; save it as UTF-8");
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+      throw InputError("it is UTF-16; save it as UTF-8");
     if (inspect) inspect(block);
   }
   if (text.find('\n') == std::string::npos && text.find('\r') < text.find_last_not_of('\r')) {

@@ -77,10 +77,8 @@ inline Figure figure_of(const Case* measured, Figure Case::* figure) {
   return ran(measured) ? measured->*figure : std::nullopt;
 }
 
-inline Figure epoch_ms(const Case* measured) {
-  const Figure seconds = median_of(measured, &Case::epoch_s);
-  return seconds ? Figure(1000 * *seconds) : std::nullopt;
-}
+inline Figure in_ms(Figure seconds) { return seconds ? Figure(1000 * *seconds) : std::nullopt; }
+inline Figure epoch_ms(const Case* measured) { return in_ms(median_of(measured, &Case::epoch_s)); }
 
 /// The warm step, or else the cold epoch.
 inline Figure time_ms(const Case* measured) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <headroom/report/answer.hpp>
+#include <headroom/report/case_columns.hpp>
 #include <headroom/report/charts.hpp>
 #include <headroom/report/conditions.hpp>
 #include <headroom/report/csv.hpp>
@@ -16,18 +17,12 @@ namespace report {
 
 inline Table cases_table(const std::vector<Point>& points, const Axes& axes) {
   Table table;
-  axes.add_columns(table, points, [](const Point& point, const auto& key) { return point.study->at(key); });
-  const auto add = [&](std::string title, Role role, const auto& text_of) {
-    table.add({std::move(title), role}, points, [&](const Point& point) { return text_of(point.measured); });
-  };
-  const auto add_time = [&](std::string title, Role role, std::optional<Series> Case::* series) {
-    add(std::move(title), role, [&](const Case* each) { return time_text(median_of(each, series)); });
-  };
-  add("batch", Role::label, [](const Case* each) { return batch_text(*each); });
-  add("status", Role::word, status_text);
-  add("allocated", Role::number, [](const Case* each) { return bytes_text(peak_of(each, &Memory::allocated_bytes)); });
-  add("process", Role::number, [](const Case* each) { return bytes_text(peak_of(each, &Memory::process_bytes)); });
-  add("share", Role::number, [](const Case* each) {
+  CaseColumns columns(table, points, axes);
+  columns.add_batch();
+  columns.add("status", Role::word, status_text);
+  columns.add_peak("allocated", &Memory::allocated_bytes);
+  columns.add_peak("process", &Memory::process_bytes);
+  columns.add("share", Role::number, [](const Case* each) {
     return percent_text(ratio(peak_of(each, &Memory::process_bytes), each->memory.budget_bytes));
   });
   if (table.columns.back().title == "share") {
@@ -41,7 +36,7 @@ inline Table cases_table(const std::vector<Point>& points, const Axes& axes) {
         fmt::format("Memory figures are peaks, and times are medians. Share is process memory over the budget{}.",
                     one_budget ? " of " + readable_bytes(least) : "");
     if (!one_budget)
-      add("budget", Role::number, [](const Case* each) { return bytes_text(each->memory.budget_bytes); });
+      columns.add("budget", Role::number, [](const Case* each) { return bytes_text(each->memory.budget_bytes); });
   }
   const auto accumulating = std::ranges::find_if(points, [](const Point& p) { return p.measured->micro_batches > 1; });
   if (accumulating != points.end()) {
@@ -49,14 +44,14 @@ inline Table cases_table(const std::vector<Point>& points, const Axes& axes) {
     table.caption += fmt::format("{}Batch {} is a step that accumulates {} batches.", table.caption.empty() ? "" : " ",
                                  batch_text(example), example.micro_batches);
   }
-  add_time("step", Role::number, &Case::step_ms);
-  add("cold epoch", Role::number, [](const Case* each) { return time_text(epoch_ms(each)); });
-  add_time("forward", Role::detail, &Case::forward_ms);
-  add_time("backward", Role::detail, &Case::backward_ms);
-  add_time("optimizer", Role::detail, &Case::optimizer_ms);
-  add("items/s", Role::number, [](const Case* each) { return number_text(figure_of(each, &Case::items_per_s)); });
-  add("TFLOP/s", Role::number, [](const Case* each) { return number_text(figure_of(each, &Case::tflops)); });
-  add("MFU", Role::number, [](const Case* each) { return percent_text(figure_of(each, &Case::mfu), 1); });
+  columns.add_time("step", Role::number, &Case::step_ms);
+  columns.add("cold epoch", Role::number, [](const Case* each) { return time_text(epoch_ms(each)); });
+  columns.add_time("forward", Role::detail, &Case::forward_ms);
+  columns.add_time("backward", Role::detail, &Case::backward_ms);
+  columns.add_time("optimizer", Role::detail, &Case::optimizer_ms);
+  columns.add_rate("items/s", &Case::items_per_s);
+  columns.add_rate("TFLOP/s", &Case::tflops);
+  columns.add_share("MFU", &Case::mfu);
   return table;
 }
 

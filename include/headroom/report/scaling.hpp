@@ -1,7 +1,7 @@
 // Cases on several ranks: what they reach together, and what communication costs them.
 #pragma once
 
-#include <headroom/report/axes.hpp>
+#include <headroom/report/case_columns.hpp>
 
 namespace headroom::report {
 
@@ -26,22 +26,18 @@ inline Section scaling_section(std::vector<Point> points, const Axes& axes) {
                   "Batch is each rank's, items/s the total, and memory the worst rank's. Efficiency is a rank's "
                   "throughput against that with the fewest ranks. Exposed is the communication in a step that the "
                   "backward pass did not hide."};
-  axes.with("ranks").add_columns(table, points,
-                                 [](const Point& point, const auto& key) { return point.study->at(key); });
-  const auto add = [&](std::string title, Role role, const auto& text_of) {
-    table.add({std::move(title), role}, points, [&](const Point& point) { return text_of(point.measured); });
-  };
-  add("batch", Role::label, [](const Case* each) { return batch_text(*each); });
-  add("status", Role::word, status_text);
-  add("items/s", Role::number, [](const Case* each) { return number_text(figure_of(each, &Case::items_per_s)); });
-  add("efficiency", Role::number,
-      [](const Case* each) { return ran(each) && each->scaling ? percent_text(each->scaling->efficiency) : ""; });
-  add("step", Role::number, [](const Case* each) { return time_text(median_of(each, &Case::step_ms)); });
-  add("exposed", Role::number,
-      [](const Case* each) { return time_text(median_of(each, &Case::exposed_communication_ms)); });
-  add("process", Role::number, [](const Case* each) { return bytes_text(peak_of(each, &Memory::process_bytes)); });
-  add("worst rank", Role::number, [](const Case* each) { return count_text(each->worst_rank); });
-  add("over", Role::detail, [](const Case* each) { return each->backend.value_or(""); });
+  CaseColumns columns(table, points, axes.with("ranks"));
+  columns.add_batch();
+  columns.add("status", Role::word, status_text);
+  columns.add_rate("items/s", &Case::items_per_s);
+  columns.add("efficiency", Role::number, [](const Case* each) {
+    return ran(each) && each->scaling ? percent_text(each->scaling->efficiency) : "";
+  });
+  columns.add_time("step", Role::number, &Case::step_ms);
+  columns.add_time("exposed", Role::number, &Case::exposed_communication_ms);
+  columns.add_peak("process", &Memory::process_bytes);
+  columns.add("worst rank", Role::number, [](const Case* each) { return count_text(each->worst_rank); });
+  columns.add("over", Role::detail, [](const Case* each) { return each->backend.value_or(""); });
   section.blocks.emplace_back(std::move(table));
   return section;
 }

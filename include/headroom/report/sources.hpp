@@ -1,7 +1,7 @@
 // Stores side by side: how much of the synthetic speed each keeps, and what holds it back.
 #pragma once
 
-#include <headroom/report/axes.hpp>
+#include <headroom/report/case_columns.hpp>
 
 namespace headroom::report {
 
@@ -19,26 +19,19 @@ inline Section sources_section(std::vector<Point> points, const Axes& axes) {
   std::erase_if(points, [](const Point& point) { return point.measured->purpose == Purpose::probe; });
   Table table{.caption =
                   "All figures are of the timed window, which ends once the store has given as much as was used."};
-  axes.with("data").add_columns(table, points,
-                                [](const Point& point, const auto& key) { return point.study->at(key); });
-  const auto add = [&](std::string title, Role role, const auto& text_of) {
-    table.add({std::move(title), role}, points, [&](const Point& point) { return text_of(point.measured); });
-  };
-  const auto add_figure = [&](std::string title, Role role, Figure Case::* figure, const auto& text_of) {
-    add(std::move(title), role, [&](const Case* each) { return text_of(figure_of(each, figure)); });
-  };
+  CaseColumns columns(table, points, axes.with("data"));
   const auto add_loading = [&](std::string title, Role role, const auto& text_of) {
-    add(std::move(title), role, [&](const Case* each) { return loading_of(each) ? text_of(*each->loading) : ""; });
+    columns.add(std::move(title), role,
+                [&](const Case* each) { return loading_of(each) ? text_of(*each->loading) : ""; });
   };
-  const auto share_text = [](Figure share) { return percent_text(share, 1); };
-  if (axes.batches) add("batch", Role::label, [](const Case* each) { return batch_text(*each); });
-  add("status", Role::word, status_text);
-  add_figure("time", Role::number, &Case::window_s,
-             [](Figure seconds) { return seconds ? time_text(1e3 * *seconds) : ""; });
-  add_figure("images/s", Role::number, &Case::items_per_s, number_text);
-  add_figure("TFLOP/s", Role::number, &Case::tflops, number_text);
-  add_figure("MFU", Role::number, &Case::mfu, share_text);
-  add_figure("of synthetic", Role::number, &Case::share_of_synthetic, share_text);
+  if (axes.batches) columns.add_batch();
+  columns.add("status", Role::word, status_text);
+  columns.add("time", Role::number,
+              [](const Case* each) { return time_text(in_ms(figure_of(each, &Case::window_s))); });
+  columns.add_rate("images/s", &Case::items_per_s);
+  columns.add_rate("TFLOP/s", &Case::tflops);
+  columns.add_share("MFU", &Case::mfu);
+  columns.add_share("of synthetic", &Case::share_of_synthetic);
   add_loading("waiting", Role::number,
               [](const Loading& its) { return time_text(1e3 * (its.read_wait_s + its.decode_wait_s)); });
   add_loading("limit", Role::word, [](const Loading& its) { return std::string(name_of(its.limit)); });

@@ -40,7 +40,8 @@ Slot slot_for(T& value) {
   return {&value, [](void* to, const Json& json) { decode_into(json, *static_cast<T*>(to), UnknownKeys::ignore); },
           [](void* to, std::string_view key) { return child_of(*static_cast<T*>(to), key); },
           []([[maybe_unused]] const void* whole) {
-            if constexpr (requires(const T& record) { check_stored(record); }) check_stored(*static_cast<const T*>(whole));
+            if constexpr (requires(const T& record) { check_stored(record); })
+              check_stored(*static_cast<const T*>(whole));
           }};
 }
 
