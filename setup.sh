@@ -28,13 +28,13 @@ install_packages() {
 
 has_module() { "$1" -c "import importlib.util, sys; sys.exit(not importlib.util.find_spec('$2'))"; }
 
-# Our own environment sees the packages of the user's, and never changes them.
+# Our own environment sees the packages of the user's, if that has torch, and never changes them.
 make_venv() {
   [[ -x $venv/bin/python ]] && return
   "$python" -m venv "$venv"
-  "$python" -c 'import site; print(*site.getsitepackages(), site.getusersitepackages(), sep="\n")' |
-    tail -n "$(has_module "$python" torch && echo +1 || echo 0)" \
-      >"$("$venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')/outer.pth"
+  has_module "$python" torch || return 0
+  "$python" -c 'import site; print(*site.getsitepackages(), site.getusersitepackages(), sep="\n")' \
+    >"$("$venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')/outer.pth"
 }
 
 # pip does not touch the network for what is already installed.
@@ -55,8 +55,7 @@ install_garage() {
   local conda
   for conda in micromamba mamba conda; do
     command -v $conda >/dev/null || continue
-    $conda create -y -q -p "$venv/garage" --override-channels -c conda-forge garage
-    return
+    $conda create -y -q -p "$venv/garage" --override-channels -c conda-forge garage && return
   done
   echo "The S3 tests will skip: they need garage on the PATH, or micromamba or conda to install it from conda-forge"
 }
