@@ -161,7 +161,7 @@ def two_models(optimizer):
 
 TWO = result([case(8), case(16)])
 SEARCH, NEXT_SEARCH = search(207, 180, [64, 180]), search(206, 179, [64, 179])
-CONV, UNTIMED_CONV = one(model="conv"), one(model="conv", step_ms=series(100, 1))
+CONV, UNTIMED_CONV = (one(model="conv", isolation="in-process", step_ms=series(100, steps)) for steps in (20, 1))
 
 
 @pytest.mark.parametrize(
@@ -175,6 +175,7 @@ CONV, UNTIMED_CONV = one(model="conv"), one(model="conv", step_ms=series(100, 1)
         (one(), result([repeated(90, 110)]), TIME, 1, "raise timing.repeats to 5"),
         (CONV, UNTIMED_CONV, TIME, 1, "more iterations with -i"),
         (CONV, CONV | {"complete": False}, TIME, 1, "incomplete; run its command again"),
+        (*[one(model="conv") | {"complete": False}] * 2, TIME, 1, "incomplete; finish it with --resume"),
         (unsteady(26), unsteady(40), TIME, 1, "too noisy to decide"),
         (unsteady(26), unsteady(26), TIME, 1, "too noisy to decide"),
         (unsteady(26, 26, 27), unsteady(39, 40, 40), TIME, 1, "too noisy to decide"),

@@ -32,7 +32,10 @@ GOOD = json.dumps(result([case()]))
         (GOOD.replace('"median": 100', '"median": -100'), "cases[0].step_ms: expected times"),
         ('{"a": ' + "[" * 100_000, "nested"),
         ('{"results": [{"mean": 1}], "cases": [{"name": "a"}]}', "not a headroom result"),
-        ('{"gpu": {"name": "L4"}, "results": [{"task_id": "a", "precision": "f32", "oom": false, "avg_fwd_s": -1}]}', "results[0].forward_ms"),
+        (
+            '{"gpu": {"name": "L4"}, "results": [{"task_id": "a", "precision": "f32", "oom": false, "avg_fwd_s": -1}]}',
+            "results[0].forward_ms",
+        ),
     ],
     ids=lambda value: value[:20],
 )

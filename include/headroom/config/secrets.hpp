@@ -17,16 +17,18 @@ inline bool names_a_secret(const std::string& name) {
   return name.size() < 256 && std::regex_search(name, pattern);
 }
 
-/// Hides what follows `SECRET=`, and the password in an address.
+/// Hides all that follows `SECRET=` or `--secret `, and the password in each address.
 inline std::string without_secrets(std::string text) {
-  for (std::size_t at = text.find('='); at != std::string::npos; at = text.find('=', at + 1)) {
+  for (std::size_t at = 0; (at = text.find_first_of("=, ", at + 1)) != std::string::npos;) {
     std::string name = text.substr(at - std::min<std::size_t>(at, 64), std::min<std::size_t>(at, 64));
-    name.erase(name.find_last_not_of(" \"") + 1);
-    if (names_a_secret(name)) text = text.substr(0, at + 1) + "***";
+    name.erase(name.find_last_not_of(" \"'") + 1);
+    const bool flag = name[name.find_last_of(" \"'[,") + 1] == '-';
+    if ((text[at] == '=' || flag) && names_a_secret(name)) text = text.substr(0, at + 1) + "***";
   }
-  const std::size_t scheme = text.find("://");
-  const std::size_t host = scheme == std::string::npos ? scheme : text.find_first_of("@/ ", scheme + 3);
-  if (host != std::string::npos && text[host] == '@') text.replace(scheme + 3, host - scheme - 3, "***");
+  for (std::size_t user = 0; (user = text.find("://", user)) != std::string::npos;) {
+    const std::size_t host = text.find_first_of("@/ ", user += 3);
+    if (host != std::string::npos && text[host] == '@') text.replace(user, host - user, "***");
+  }
   return text;
 }
 }  // namespace detail

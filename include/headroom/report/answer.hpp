@@ -45,7 +45,10 @@ inline Text outcome(const Result& result) {
 }
 
 /// `runner conv` has no experiment file, and so neither its keys nor --resume.
-inline bool is_conv(const Result& result) { return !result.cases.empty() && result.cases.front().model == "conv"; }
+inline bool is_conv(const Result& result) {
+  return !result.cases.empty() && result.cases.front().model == "conv" &&
+         result.cases.front().isolation == Isolation::in_process;
+}
 
 inline std::string_view how_to_finish(const Result& result) {
   return is_conv(result) ? "run its command again" : "finish it with --resume";
