@@ -76,6 +76,20 @@ TEST_CASE("lists are axes that multiply, and a list option needs a list of lists
   CHECK(plan("[model]\ntype = ['net', 'other']").jobs.size() == 2);
 }
 
+TEST_CASE("a key of [parallel] is an axis, with a line of its own") {
+  const std::vector<Job> jobs = plan(net + "[parallel]\nbucket = ['1 MiB', '2 MiB']").jobs;
+  REQUIRE(jobs.size() == 2);
+  CHECK(jobs[1].settings.parallel.bucket.count == 2 * MiB);
+  CHECK(jobs[1].subject.settings == Json{{"parallel.bucket", "2 MiB"}});
+  CHECK(error_of(net + "[parallel]\nalways = true\nbuckets = 3").starts_with(":5:11: parallel.buckets: unknown key"));
+}
+
+TEST_CASE("a list in --set may have lost its quotes to the shell") {
+  CHECK(plan(net, {"precision=[f32, bf16-mixed]", "memory.budget=[4 GiB,8GB ]"}).experiment ==
+        plan(net, {R"(precision=["f32", "bf16-mixed"])", "memory.budget=['4 GiB','8GB']"}).experiment);
+  CHECK(plan(net, {"name=[a] b"}).jobs[0].subject.workload == "[a] b");
+}
+
 TEST_CASE("workloads inherit key by key, but not across a change of type") {
   const std::string text = net +
                            "hidden = 5\n[sweep]\nmax = 9\n[timing]\nsteps = 3\n"
@@ -139,6 +153,10 @@ TEST_CASE("secrets reach the program and not the result") {
   CHECK(json_text(read.experiment).find("hunter2") == std::string::npos);
   CHECK(without_secrets(Json{"--api-key", "x", "--password=x", "s3://me:x@host/a", "--tokenizer", "y"}) ==
         Json{"--api-key", "***", "--password=***", "s3://***@host/a", "--tokenizer", "y"});
+  CHECK(without_secrets("train --token x") == "train --token ***");
+  CHECK(without_secrets(R"(model.args=["train", "--token", "x"])") == R"(model.args=["train", "--token",***)");
+  CHECK(without_secrets("s3://bucket/a s3://me:x@host/a") == "s3://bucket/a s3://***@host/a");
+  CHECK(without_secrets("a token and --max-tokens 5") == "a token and --max-tokens 5");
 }
 
 TEST_CASE("auto takes the card, and never hides one that cannot be used") {

@@ -25,7 +25,7 @@ struct Entry {
 using Entries = std::map<std::string, Entry>;
 
 inline constexpr auto table_names =
-    std::to_array<std::string_view>({"model", "sweep", "data", "optimizer", "memory", "timing", "roots"});
+    std::to_array<std::string_view>({"model", "sweep", "data", "optimizer", "memory", "timing", "parallel", "roots"});
 
 struct Layer {
   Entries entries{};
@@ -51,6 +51,18 @@ inline Json json_of(const toml::node& node) {
       return (std::ostringstream() << value).str();
     }
   });
+}
+
+/// Text that has lost its quotes: `f32`, or `[f32,bf16]`.
+inline Json bare_words(const std::string& text) {
+  if (!text.starts_with('[') || text.find_first_of("[]{}\"'", 1) != text.size() - 1 || !text.ends_with(']'))
+    return text;
+  Json words = Json::array();
+  std::istringstream list(text.substr(1, text.size() - 2));
+  for (std::string word; std::getline(list >> std::ws, word, ',');) {
+    words.push_back(word.erase(word.find_last_not_of(' ') + 1));
+  }
+  return words;
 }
 
 inline void override_entries(Entries& base, const Entries& over) {
@@ -133,7 +145,7 @@ inline Layer overridden(Layer base, const Layer& over) {
   return base;
 }
 
-/// `key=value`, where the value is TOML or else a bare word, as a shell leaves it once it has taken the quotes.
+/// `key=value`, where the value is TOML or else bare words, as a shell leaves them once it has taken the quotes.
 inline Layer layer_of_assignment(const std::string& assignment) {
   const std::size_t equals = assignment.find('=');
   const LayerReader reader{"--set " + assignment.substr(0, equals), {}, false};
@@ -142,7 +154,8 @@ inline Layer layer_of_assignment(const std::string& assignment) {
     try {
       return reader.read(toml::parse(assignment));
     } catch (const toml::parse_error&) {
-      return reader.read(toml::parse(assignment.substr(0, equals + 1) + json_text(assignment.substr(equals + 1))));
+      const Json words = detail::bare_words(assignment.substr(equals + 1));
+      return reader.read(toml::parse(assignment.substr(0, equals + 1) + json_text(words)));
     }
   } catch (const toml::parse_error& error) {
     throw InputError(fmt::format("{}: {}", reader.source, error.description()));

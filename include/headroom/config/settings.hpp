@@ -109,7 +109,8 @@ struct Settings {
            "one of auto, cpu, cuda, cuda:N", device);
     expect(ranks >= 1 && ranks <= 65536, "ranks", "an integer from 1 to 65536", ranks);
     expect(seed >= 0, "seed", "an integer that is not negative", seed);
-    expect(peak_tflops.value_or(1) > 0, "peak_tflops", "a rate above 0", peak_tflops);
+    expect(!peak_tflops || (*peak_tflops > 0 && std::isfinite(*peak_tflops)), "peak_tflops", "a rate above 0",
+           peak_tflops);
   }
 };
 
