@@ -5,6 +5,8 @@
 
 #include <unistd.h>
 
+#include <sstream>
+
 namespace headroom::command {
 
 using Variables = std::map<std::string, std::string>;
