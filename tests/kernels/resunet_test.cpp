@@ -156,6 +156,13 @@ TEST_CASE("a value that is not finite is passed on" * doctest::skip(no_card)) {
   }
 }
 
+TEST_CASE("a second derivative is refused" * doctest::skip(no_card)) {
+  const ops::KernelScope kernels(Kernels::tuned);
+  const Tensor x = whole({1, 8, 5, 6, 7}).to(at::kBFloat16).requires_grad_();
+  const Tensor sum = ops::periodic_conv(x, {filter(8, 8, 3).to(at::kBFloat16)}, 1).sum();
+  CHECK_THROWS_WITH(sum.backward({}, std::nullopt, /*create_graph=*/true), doctest::Contains("no second derivative"));
+}
+
 TEST_CASE("norm, PReLU and upsampling" * doctest::skip(no_card)) {
   for (unsigned seed = 0; seed < 12; ++seed) {
     CAPTURE(seed);

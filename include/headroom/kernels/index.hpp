@@ -17,4 +17,12 @@ constexpr auto round_up(A count, B step) {
   return ceil_div(count, step) * step;
 }
 
+/// Splits a flat index: returns its place on the innermost axis, which has `size`, and leaves the rest.
+template <class Flat, class Size>
+constexpr int take_axis(Flat& rest, Size size) {
+  const auto place = static_cast<int>(rest % size);
+  rest /= size;
+  return place;
+}
+
 }  // namespace headroom::kernels

@@ -71,11 +71,7 @@ struct Card : OnCard {
     const int threads = std::min(resident_threads, round_up(stride * lanes, 32));
     const int blocks = ceil_div(stride * lanes, threads), most_samples = std::min(lanes, most_inputs / stride);
 
-    int per_multiprocessor = 0;
-    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, kernel, threads,
-                                                        most_samples * stride * input_bytes),
-          "planning the liquid cell");
-    const int most_teams = per_multiprocessor * on.multiprocessors / blocks;
+    const int most_teams = resident_blocks(kernel, on, threads, most_samples * stride * input_bytes) / blocks;
     if (most_teams == 0) return false;
     const Index batch = pass.sizes.batch, rounds = ceil_div(batch, most_teams * most_samples);
     const int samples = ceil_div(batch, most_teams * rounds), teams = ceil_div(batch, samples * rounds);
@@ -86,11 +82,9 @@ struct Card : OnCard {
       if (mail == nullptr) mail = array_on<Mailbox::Word>(*this, words);  // a device chains one kind of pass
       check(cudaMemsetAsync(mail, 0, words * sizeof(*mail), on.stream), "clearing the liquid cell's mailboxes");
     }
-    cudaLaunchAttribute together{cudaLaunchAttributeCooperative, {}, {.cooperative = blocks > 1}};
-    const cudaLaunchConfig_t config{
-        dim3(teams * blocks), dim3(threads), std::size_t(shared_bytes), on.stream, &together, 1};
-    check(cudaLaunchKernelEx(&config, kernel, pass, steps, Team{lanes, blocks, samples, stride}, mail),
-          "launching the liquid cell");
+    const cudaLaunchAttribute together{cudaLaunchAttributeCooperative, {}, {.cooperative = blocks > 1}};
+    launch_with(together, kernel, on, {dim3(teams * blocks), dim3(threads), shared_bytes}, pass, steps,
+                Team{lanes, blocks, samples, stride}, mail);
     return true;
   }
 };

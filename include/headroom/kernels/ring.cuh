@@ -1,7 +1,9 @@
 // Slots of shared memory that some warps fill and others read, in order. Each thread keeps its own place in the ring.
 #pragma once
 
-#include <headroom/kernels/tensor_core.cuh>
+#include <headroom/kernels/shared_memory.cuh>
+
+#include <cstdint>
 
 namespace headroom::kernels {
 
@@ -14,12 +16,10 @@ class Ring {
 
     __device__ void prepare(int filling_threads, int reading_warps) {
       for (int slot = 0; slot < Slots; ++slot) {
-        asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(full + slot)), "r"(filling_threads));
-        asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(empty + slot)), "r"(reading_warps));
+        prepare_barrier(shared_address(full + slot), filling_threads);
+        prepare_barrier(shared_address(empty + slot), reading_warps);
       }
-#if __CUDA_ARCH__ >= 900
-      asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-#endif
+      publish_shared();
     }
   };
 
@@ -27,13 +27,13 @@ class Ring {
 
   /// The next slot, once it has been released.
   [[nodiscard]] __device__ int await_empty() const {
-    await(barriers_ + 8 * (Slots + slot_), phase_ ^ 1);
+    await(empty(slot_), phase_ ^ 1);
     return slot_;
   }
 
   /// That slot is full when every filling thread's `copy_async`s so far have landed.
   __device__ void fill_by_copies() {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barriers_ + 8 * slot_) : "memory");
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(full(slot_)) : "memory");
     advance();
   }
 
@@ -42,7 +42,7 @@ class Ring {
     asm volatile(
         "mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;\n"
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
-        "l"(from), "r"(bytes), "r"(barriers_ + 8 * slot_)
+        "l"(from), "r"(bytes), "r"(full(slot_))
         : "memory");
     advance();
   }
@@ -50,7 +50,7 @@ class Ring {
   /// The next slot, once it is full.
   __device__ int await_full() {
     const int slot = slot_;
-    await(barriers_ + 8 * slot, phase_);
+    await(full(slot), phase_);
     advance();
     return slot;
   }
@@ -59,10 +59,13 @@ class Ring {
   __device__ void release(int slot) const {
     __syncwarp();
     if (slot < 0 || threadIdx.x % 32 != 0) return;
-    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barriers_ + 8 * (Slots + slot)) : "memory");
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(empty(slot)) : "memory");
   }
 
  protected:
+  [[nodiscard]] __device__ unsigned full(int slot) const { return barriers_ + 8 * slot; }
+  [[nodiscard]] __device__ unsigned empty(int slot) const { return full(Slots + slot); }
+
   __device__ void advance() {
     if (++slot_ < Slots) return;
     slot_ = 0;

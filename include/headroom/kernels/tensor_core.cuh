@@ -1,23 +1,11 @@
-// Asynchronous copies and warp-wide matrix products, as every card from 8.0 on has them.
+// Warp-wide matrix products, as every card from 8.0 on has them.
 // The fragment layouts are those of `mma.sync` in the PTX manual, with row = lane / 4 and column = lane % 4.
 #pragma once
 
 #include <headroom/kernels/device.cuh>
+#include <headroom/kernels/shared_memory.cuh>
 
 namespace headroom::kernels {
-
-/// 16 bytes from global to shared memory, or zeros where not `valid`.
-__device__ __forceinline__ void copy_async(unsigned to, const void* from, bool valid = true) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid ? 16 : 0) : "memory");
-}
-
-__device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-/// Waits until at most `Pending` of this thread's committed groups are in flight.
-template <int Pending = 0>
-__device__ __forceinline__ void await_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
-}
 
 /// Four 8 x 8 matrices of 16-bit elements. Lane i gives the address of row i % 8 of matrix i / 8.
 template <bool Transposed = false>

@@ -7,17 +7,11 @@
 namespace headroom::kernels::vit {
 namespace {
 
-constexpr int hopper_shared_bytes = 227 * 1024;
-
 /// Calls visit<Product, Stream, Fp8>().
 void with_types(Types types, auto visit) {
   if (types.fp8) return visit.template operator()<Bf16, Bf16, true>();
   if (types.stream == Type::bf16) return visit.template operator()<Bf16, Bf16, false>();
   with_type(types.product, [&]<class T>() { visit.template operator()<T, float, false>(); });
-}
-
-void with_16_bits(Type type, auto visit) {
-  type == Type::bf16 ? visit.template operator()<Bf16>() : visit.template operator()<F16>();
 }
 
 /// Calls visit<Type, HeadDim>().
@@ -127,7 +121,7 @@ bool holds_head(const Launch& on, Type type, Index tokens, Index head_dim) {
   if (!on.hopper || type == Type::f32 || (head_dim != 64 && head_dim != 80) || tokens > backward_threads) return false;
   int bytes = 0;
   with_head(type, head_dim, [&]<class T, int D>() { bytes = HeadGradients<T, D>::shared_bytes(tokens); });
-  return bytes <= hopper_shared_bytes;
+  return bytes <= most_shared_bytes(on.hopper);
 }
 
 void attend(const Launch& on, Type type, const Attention& attention) {

@@ -13,7 +13,19 @@ inline constexpr bool compiling_for_hopper = true;
 inline constexpr bool compiling_for_hopper = false;
 #endif
 
-inline constexpr int warpgroup_threads = 128;
+inline constexpr int warpgroup_threads = 128, tile_rows = 64;
+
+/// A thread has columns 2 * (lane % 4) and the next, of every 8, in this row of a tile and in the one 8 below.
+__device__ __forceinline__ int row_in_tile() { return threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4; }
+__device__ __forceinline__ int column_of(int element) { return element / 4 * 8 + threadIdx.x % 4 * 2 + element % 2; }
+constexpr int half_of(int element) { return element / 2 % 2; }
+
+/// Keeps the compiler from moving other uses of `sum` across this point.
+template <int N>
+__device__ __forceinline__ void pin(float (&sum)[N]) {
+#pragma unroll
+  for (float& value : sum) asm volatile("" : "+f"(value)::"memory");
+}
 
 /// Factors in shared memory are made of lines of 1 to 8 `Groups` of 16 bytes. The groups of a line are permuted by
 /// its address, so that the same group of 8 lines in a row meets no bank twice. A factor may start at any line, which
@@ -66,7 +78,7 @@ template <class T, bool Hopper>
 struct Warpgroup {
   /// Before products whose registers have been written since the last.
   static __device__ __forceinline__ void begin() {
-    if constexpr (Hopper) asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    if constexpr (Hopper) begin_products();
   }
 
   /// sum[64 x 2N] += left[64 x 16] right[16 x 2N]. On Hopper it is only started.
@@ -93,24 +105,19 @@ struct Warpgroup {
 
   /// Closes a group of products, and waits for the groups before it.
   static __device__ __forceinline__ void await_previous() {
-    if constexpr (Hopper)
-      asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 1;" ::: "memory");
+    if constexpr (Hopper) {
+      commit_products();
+      await_products<1>();
+    }
   }
 
   static __device__ __forceinline__ void await_all() {
-    if constexpr (Hopper) asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-  }
-
-  /// Keeps the compiler from moving other uses of `sum` across this point.
-  template <int N>
-  static __device__ __forceinline__ void pin(float (&sum)[N]) {
-#pragma unroll
-    for (float& value : sum) asm volatile("" : "+f"(value)::"memory");
+    if constexpr (Hopper) await_products<0>();
   }
 
   /// Between the landing of `copy_async`s and the products that read them.
   static __device__ __forceinline__ void see_copies() {
-    if constexpr (Hopper) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    if constexpr (Hopper) publish_shared();
   }
 
  private:

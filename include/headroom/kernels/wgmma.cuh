@@ -5,6 +5,15 @@
 
 namespace headroom::kernels {
 
+__device__ __forceinline__ void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ __forceinline__ void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+/// Waits until at most `Pending` committed groups are in flight.
+template <int Pending>
+__device__ __forceinline__ void await_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
+
 // clang-format off
 #define HEADROOM_UP_TO_8(F) F(1) F(2) F(3) F(4) F(5) F(6) F(7)
 #define HEADROOM_UP_TO_16(F) HEADROOM_UP_TO_8(F) F(8) F(9) F(10) F(11) F(12) F(13) F(14) F(15)

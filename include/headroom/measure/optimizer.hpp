@@ -5,10 +5,13 @@
 
 #include <headroom/config/settings.hpp>
 #include <headroom/models/network.hpp>
-#include <headroom/ops/tuned/optimizer_update.hpp>
 
 #include <cmath>
 #include <set>
+
+#ifdef HEADROOM_KERNELS
+#include <headroom/ops/tuned/optimizer_update.hpp>
+#endif
 
 namespace headroom {
 

@@ -5,8 +5,8 @@
 
 namespace headroom::ops {
 
-/// A convolution of each channel with its own past, then SiLU. x: [batch, length, channels]; weight: [channels, 1,
-/// taps].
+/// A convolution of each channel with its own past, then SiLU.
+/// x: [batch, length, channels]; weight: [channels, 1, taps].
 inline at::Tensor causal_conv(const at::Tensor& x, const Affine& filter) {
   ran_stock("causal_conv");
   const std::int64_t padding = filter.weight.size(-1) - 1;

@@ -5,7 +5,7 @@
 #include <headroom/ops/periodic_upsample.hpp>
 
 #ifdef HEADROOM_KERNELS
-#include <headroom/ops/tuned/conv_norm_act.hpp>
+#include <headroom/ops/tuned/resunet/conv_norm_act.hpp>
 #endif
 
 namespace headroom::ops {

@@ -7,7 +7,7 @@
 #include <ATen/ATen.h>
 
 #ifdef HEADROOM_KERNELS
-#include <headroom/ops/tuned/convolution.hpp>
+#include <headroom/ops/tuned/resunet/convolution.hpp>
 #endif
 
 namespace headroom::ops {
@@ -55,8 +55,9 @@ inline at::Tensor convolution_gradient(ConvPass pass, const at::Tensor& output_g
                                        const at::Tensor& weight, const ConvGeometry& geometry) {
 #ifdef HEADROOM_KERNELS
   if (pass != ConvPass::bias_grad && tunes_convolution(input, weight, geometry)) {
-    const auto gradient = pass == ConvPass::input_grad ? volume::input_gradient : volume::weight_gradient;
-    return gradient(output_grad, input, weight, {static_cast<int>(geometry.stride.front()), false});
+    const volume::ConvolutionGradients both(output_grad, input, weight,
+                                            {static_cast<int>(geometry.stride.front()), false});
+    return pass == ConvPass::input_grad ? both.of_input() : both.of_weight();
   }
 #endif
   ran_stock("convolution");

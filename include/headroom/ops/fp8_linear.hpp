@@ -2,9 +2,8 @@
 #pragma once
 
 #include <headroom/ops/affine.hpp>
+#include <headroom/ops/autograd.hpp>
 #include <headroom/ops/fp8_scales.hpp>
-
-#include <torch/csrc/autograd/custom_function.h>
 
 namespace headroom::ops {
 
@@ -34,18 +33,17 @@ struct Fp8Linear : torch::autograd::Function<Fp8Linear> {
     Fp8Scales scales;
   };
 
-  static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& x, const at::Tensor& weight,
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& x, const at::Tensor& weight,
                             const at::Tensor& bias, const Fp8Scales& scales) {
     const at::Tensor x8 = to_fp8(x, scales.input), weight8 = to_fp8(weight, scales.weight);
     context->save_for_backward({x8, weight8});
-    context->saved_data["held"] = c10::IValue::make_capsule(c10::make_intrusive<Held>(scales));
+    save_object(context, c10::make_intrusive<Held>(scales));
     return at::_scaled_mm(x8, weight8.t(), scales.input.scale, scales.weight.scale, bias, {}, x.scalar_type(),
                           /*use_fast_accum=*/true);
   }
 
-  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
-                                                 const torch::autograd::variable_list& gradients) {
-    const auto held = c10::static_intrusive_pointer_cast<Held>(context->saved_data["held"].toCapsule());
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    const auto held = saved_object<Held>(context);
     const Fp8Scales& scales = held->scales;
     const auto saved = context->get_saved_variables();
     const at::Tensor &of_y = gradients[0], of_y8 = to_fp8(of_y.contiguous(), scales.gradient);

@@ -2,7 +2,10 @@
 
 #include <headroom/ops/layer_norm.hpp>
 #include <headroom/ops/tft_operands.hpp>
-#include <headroom/ops/tuned/gate_add_norm.hpp>
+
+#ifdef HEADROOM_KERNELS
+#include <headroom/ops/tuned/tft/gate_add_norm.hpp>
+#endif
 
 namespace headroom::ops {
 

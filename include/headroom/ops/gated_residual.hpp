@@ -1,9 +1,12 @@
 #pragma once
 
 #include <headroom/ops/gate_add_norm.hpp>
-#include <headroom/ops/tuned/gated_residual.hpp>
 
 #include <span>
+
+#ifdef HEADROOM_KERNELS
+#include <headroom/ops/tuned/tft/gated_residual.hpp>
+#endif
 
 namespace headroom::ops {
 

@@ -2,12 +2,15 @@
 
 #include <headroom/ops/dispatch.hpp>
 #include <headroom/ops/tft_operands.hpp>
-#include <headroom/ops/tuned/lstm.hpp>
 #include <headroom/precision/scope.hpp>
 
 #include <ATen/ATen.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/detail/CUDAHooksInterface.h>
+
+#ifdef HEADROOM_KERNELS
+#include <headroom/ops/tuned/tft/lstm.hpp>
+#endif
 
 namespace headroom::ops {
 

@@ -1,11 +1,13 @@
-// Mamba-2's residual layers and the norm after them. They are one op, since tuned fuses each addition with the next
-// norm.
+// Mamba-2's residual layers and the norm after them. They are one op, as tuned fuses each addition with the next norm.
 #pragma once
 
 #include <headroom/ops/causal_conv.hpp>
 #include <headroom/ops/gated_rms_norm.hpp>
 #include <headroom/ops/mamba_weights.hpp>
-#include <headroom/ops/tuned/mamba_stack.hpp>
+
+#ifdef HEADROOM_KERNELS
+#include <headroom/ops/tuned/mamba2/stack.hpp>
+#endif
 
 namespace headroom::ops {
 

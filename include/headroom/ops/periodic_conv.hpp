@@ -4,7 +4,7 @@
 #include <headroom/ops/dispatch.hpp>
 
 #ifdef HEADROOM_KERNELS
-#include <headroom/ops/tuned/convolution.hpp>
+#include <headroom/ops/tuned/resunet/convolution.hpp>
 #endif
 
 namespace headroom::ops {
@@ -34,7 +34,7 @@ inline at::Tensor periodic_conv(const at::Tensor& x, const Affine& filter, std::
 inline at::Tensor pointwise_conv(const at::Tensor& x, const Affine& filter) {
 #ifdef HEADROOM_KERNELS
   if (volume::convolves(x, 1)) return volume::convolution(x, filter, {});
-  if (volume::convolves(x, 3) && filter.weight.size(0) == 1) {  // float32, which stays IEEE and channels-last
+  if (volume::takes(x) && filter.weight.size(0) == 1) {  // float32, which stays IEEE and channels-last
     const at::Tensor sums = (x.permute({0, 2, 3, 4, 1}) * filter.weight.flatten()).sum(4).unsqueeze(1);
     return filter.bias.defined() ? sums + filter.bias : sums;
   }

@@ -2,7 +2,10 @@
 
 #include <headroom/ops/affine.hpp>
 #include <headroom/ops/dispatch.hpp>
-#include <headroom/ops/tuned/quantile_loss.hpp>
+
+#ifdef HEADROOM_KERNELS
+#include <headroom/ops/tuned/tft/quantile_loss.hpp>
+#endif
 
 namespace headroom::ops {
 

@@ -1,11 +1,11 @@
 // Python's `torch.utils.checkpoint`, which LibTorch lacks.
 #pragma once
 
+#include <headroom/ops/autograd.hpp>
 #include <headroom/ops/dispatch.hpp>
 #include <headroom/precision/scope.hpp>
 
 #include <torch/csrc/autograd/autograd.h>
-#include <torch/csrc/autograd/custom_function.h>
 
 #include <functional>
 
@@ -14,9 +14,6 @@ namespace headroom::ops {
 using Branch = std::function<at::Tensor(const at::Tensor&)>;
 
 namespace detail {
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
-
 /// A branch, bound to the autocast state in which it was first run.
 class Replay : public torch::CustomClassHolder {
  public:
@@ -54,12 +51,12 @@ struct Recompute : torch::autograd::Function<Recompute> {
   /// inputs: the branch's argument, then its parameters.
   static at::Tensor forward(AutogradContext* context, at::TensorList inputs, const c10::intrusive_ptr<Replay>& replay) {
     context->save_for_backward(inputs.vec());
-    context->saved_data["replay"] = c10::IValue::make_capsule(replay);
+    save_object(context, replay);
     return (*replay)(inputs[0]);
   }
 
   static variable_list backward(AutogradContext* context, variable_list& output_gradients) {
-    const auto replay = c10::static_intrusive_pointer_cast<Replay>(context->saved_data["replay"].toCapsule());
+    const auto replay = saved_object<Replay>(context);
     variable_list inputs = context->get_saved_variables(), wanted;
     inputs[0] = inputs[0].detach().requires_grad_(context->needs_input_grad(0));
     for (std::size_t i = 0; i < inputs.size(); ++i) {

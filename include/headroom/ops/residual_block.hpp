@@ -5,7 +5,7 @@
 #include <headroom/ops/recompute.hpp>
 
 #ifdef HEADROOM_KERNELS
-#include <headroom/ops/tuned/residual_block.hpp>
+#include <headroom/ops/tuned/resunet/residual_block.hpp>
 #endif
 
 namespace headroom::ops {
@@ -17,7 +17,9 @@ struct ResidualLayers {
 
 /// A concatenation along the channels, for `residual_block`. The tuned form reads it from its parts.
 inline std::vector<at::Tensor> join(const at::Tensor& first, const at::Tensor& second) {
-  if (convolves_in_half(first, 3)) return {first, second};
+#ifdef HEADROOM_KERNELS
+  if (volume::takes(first)) return {first, second};
+#endif
   return {at::cat({first, second}, 1)};
 }
 

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <headroom/ops/gated_residual.hpp>
-#include <headroom/ops/tuned/select_variables.hpp>
+
+#ifdef HEADROOM_KERNELS
+#include <headroom/ops/tuned/tft/select_variables.hpp>
+#endif
 
 namespace headroom::ops {
 

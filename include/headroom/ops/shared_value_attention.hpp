@@ -2,15 +2,17 @@
 
 #include <headroom/ops/dispatch.hpp>
 #include <headroom/ops/tft_operands.hpp>
-#include <headroom/ops/tuned/shared_value_attention.hpp>
 
 #include <cmath>
+
+#ifdef HEADROOM_KERNELS
+#include <headroom/ops/tuned/tft/shared_value_attention.hpp>
+#endif
 
 namespace headroom::ops {
 
 /// TFT's attention, whose heads are averaged and read one value.
-/// queries: [batch, horizon, width]; x: [batch, steps, width]; visible: [horizon, steps], nonzero where a step may be
-/// read.
+/// queries: [batch, horizon, width]; x: [batch, steps, width]; visible: [horizon, steps], nonzero for a readable step.
 inline at::Tensor shared_value_attention(const at::Tensor& queries, const at::Tensor& x,
                                          const SharedValueWeights& weights, std::int64_t heads,
                                          const at::Tensor& visible) {

@@ -5,8 +5,11 @@
 #include <headroom/ops/layer_norm.hpp>
 #include <headroom/ops/recompute.hpp>
 #include <headroom/ops/self_attention.hpp>
-#include <headroom/ops/tuned/vit_encoder.hpp>
 #include <headroom/ops/vit_weights.hpp>
+
+#ifdef HEADROOM_KERNELS
+#include <headroom/ops/tuned/vit/encoder.hpp>
+#endif
 
 namespace headroom::ops {
 

@@ -11,8 +11,6 @@ struct VitBlock {
   Affine second_norm{};
   Dense widen{}, narrow{};
 
-  static constexpr std::size_t parameter_count = 12;
-
   /// In the order of the members.
   [[nodiscard]] std::vector<at::Tensor> parameters() const {
     std::vector<at::Tensor> all;

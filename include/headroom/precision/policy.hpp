@@ -31,11 +31,10 @@ concept Precision = requires {
   { P::scales_loss } -> std::convertible_to<bool>;
 };
 
+template <class P>
+concept MultipliesInFp8 = P::fp8;
+
 template <Precision P>
-inline constexpr Arithmetic arithmetic_of{P::name, P::param, P::compute, P::tf32, P::scales_loss,
-                                          requires {requires P::fp8;
-}  // namespace headroom
-}
-;
+inline constexpr Arithmetic arithmetic_of{P::name, P::param, P::compute, P::tf32, P::scales_loss, MultipliesInFp8<P>};
 
 }  // namespace headroom

@@ -9,6 +9,7 @@
 #include <headroom/kernels/index.hpp>
 
 #include <cmath>
+#include <numbers>
 
 // On the CPU, inlining is what gives this code the vector instructions of its caller.
 #ifdef __CUDACC__
@@ -18,8 +19,6 @@
 #endif
 
 namespace headroom::kernels::liquid {
-
-inline constexpr float log2_e = 1.4426950408889634F, ln_2 = 0.6931471805599453F;
 
 // `V` is a float, or a vector of them for neighbouring units. Vectors are passed by reference, as the way to pass one
 // by value depends on the instruction set. `Math::squash(z)` replaces z by 1 / (1 + 2^z).
@@ -210,7 +209,7 @@ struct Rewind {
               pass->history.inverses[earlier + cell]};
     }
     HEADROOM_ANYWHERE Fraction finish(Index cell, const Own& own, const Fraction& sums) const {
-      const float gradient = own.inertia * own.drive_adjoint - ln_2 * sums.drive;
+      const float gradient = own.inertia * own.drive_adjoint - std::numbers::ln2_v<float> * sums.drive;
       return pass->adjoints[earlier + cell] = adjoint_of(gradient, own.potential, own.inverse);
     }
     HEADROOM_ANYWHERE Step next() const { return {pass, earlier, earlier - (start - earlier)}; }

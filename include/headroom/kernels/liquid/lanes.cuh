@@ -6,12 +6,9 @@
 
 namespace headroom::kernels::liquid {
 
-/// Two operations of the special function unit, which bounds all these kernels. Each is good to 2 ulp.
+/// Two operations of the special function unit, which bounds all these kernels.
 struct SpecialFunctions {
-  __device__ __forceinline__ static void squash(float& z) {
-    z = 1 + exp2_fast(z);
-    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(z));
-  }
+  __device__ __forceinline__ static void squash(float& z) { z = reciprocal_fast(1 + exp2_fast(z)); }
 };
 
 /// `lanes` is a power of two. All of them get the sums.

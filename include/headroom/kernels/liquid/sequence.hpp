@@ -8,9 +8,9 @@
 #pragma once
 
 #include <headroom/kernels/liquid/cell.hpp>
+#include <headroom/kernels/memory.hpp>
 
 #include <algorithm>
-#include <functional>
 
 namespace headroom::kernels::liquid {
 
@@ -28,8 +28,6 @@ struct Sequence {
   const float* x;  // [batch, length, features]
   History history;
 };
-
-using Allocate = std::function<void*(Index bytes)>;
 
 // Past 20, PyTorch's softplus is the identity.
 HEADROOM_ANYWHERE float softplus(float x) { return x > 20 ? x : log1pf(expf(x)); }
@@ -58,7 +56,7 @@ struct Prepare {
     const bool sensory = row < sizes.features;
     const Parameters::Synapses from = sensory ? parameters.sensory : parameters.recurrent;
     const Index i = (sensory ? row : row - sizes.features) * sizes.units + unit;
-    const float scale = -log2_e * from.slope[i];
+    const float scale = -std::numbers::log2e_v<float> * from.slope[i];
     synapses[row * sizes.units + unit] = {scale, -scale * from.midpoint[i], softplus(from.weight[i]), from.reversal[i]};
   }
 };

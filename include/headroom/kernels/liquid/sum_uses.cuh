@@ -58,7 +58,7 @@ __global__ __launch_bounds__(32 * summed_sources, 2) void sum_uses(const __grid_
   const Index first_row = uses.rows * part / into.parts + warp, end_row = uses.rows * (part + 1) / into.parts;
 
   Synapse sums[summed_sources]{};
-  if (sources % summed_sources == 0 && reinterpret_cast<std::uintptr_t>(uses.inputs) % 16 == 0) {
+  if (sources % summed_sources == 0 && aligned(uses.inputs)) {
     add_rows<true>(sums, uses, first_row, end_row, first_source, min(unit, units - 1));
   } else {
     add_rows<false>(sums, uses, first_row, end_row, first_source, min(unit, units - 1));

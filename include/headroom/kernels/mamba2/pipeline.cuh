@@ -33,7 +33,7 @@ __device__ __forceinline__ void pipeline(Stage (&ring)[stages], int count, Begin
   };
   const auto await_oldest = [&] {
     await_copies<std::max(stages - 2, 0)>();
-    publish_tiles<P>();
+    if constexpr (on_hopper<P>) publish_shared();
     meet();
   };
 #pragma unroll 1

@@ -27,7 +27,7 @@ class RmsNorm {
   __device__ __forceinline__ Values read(const T* array, int pitch) const {
     Pack<T, N> stored{};
     if (inside(row_)) stored = *reinterpret_cast<const Pack<T, N>*>(array + offset(row_, pitch));
-    if (inside(row_ + stride())) asm volatile("prefetch.global.L2 [%0];" ::"l"(array + offset(row_ + stride(), pitch)));
+    if (inside(row_ + stride())) prefetch(array + offset(row_ + stride(), pitch));
     return convert<float>(stored);
   }
 

@@ -1,17 +1,9 @@
 // A tile's product as Hopper's `wgmma`, which reads the right factor straight from shared memory.
 #pragma once
 
-#include <headroom/kernels/mamba2/tile.cuh>
+#include <headroom/kernels/mamba2/tile_product.cuh>
 
 namespace headroom::kernels::mamba2 {
-
-/// Puts this thread's writes to shared memory in sight of `P`'s products, from the next barrier on.
-template <class P>
-__device__ __forceinline__ void publish_tiles() {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  if constexpr (on_hopper<P>) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-#endif
-}
 
 // clang-format off
 #define HEADROOM_FOUR(kind, array, i) kind(array[i][0]), kind(array[i][1]), kind(array[i][2]), kind(array[i][3])

@@ -4,6 +4,8 @@
 #include <headroom/kernels/device.cuh>
 #include <headroom/kernels/optimizer/launchers.hpp>
 
+#include <cmath>
+
 namespace headroom::kernels::optimizer {
 
 inline constexpr int update_threads = 256;
@@ -99,9 +101,7 @@ __global__ __launch_bounds__(update_threads) void update_tensors(const __grid_co
   const int count = coefficients.adam ? tensor.counts[part] + 1 : 1;
 
   constexpr int wide = 16 / sizeof(T);
-  const auto bits = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
-  const auto all_bits = bits(tensor.weight) | bits(tensor.gradient) | bits(tensor.mean) | bits(tensor.square);
-  if (all_bits % 16 == 0 && size % wide == 0) {
+  if (aligned(tensor.weight, tensor.gradient, tensor.mean, tensor.square) && size % wide == 0) {
     update_chunk<T, wide>(tensor, first, size, coefficients, count);
   } else {
     update_chunk<T, 1>(tensor, first, size, coefficients, count);

@@ -31,16 +31,11 @@ struct ConvTiles {
   __device__ __forceinline__ void for_each_tile(Visitor visit) const {
     for (unsigned tile = blockIdx.x; tile < count; tile += gridDim.x) {
       unsigned rest = tile;
-      const auto take = [&](unsigned choices) {
-        const int index = rest % choices;
-        rest /= choices;
-        return index;
-      };
       Corner corner;
-      corner.channel = take(layout.output_tiles());
-      corner.plane = take(tiles.plane) * plane_step;
-      corner.column = take(tiles.column) * tile_columns;
-      corner.row = take(tiles.row) * rows;
+      corner.channel = take_axis(rest, layout.output_tiles());
+      corner.plane = take_axis(rest, tiles.plane) * plane_step;
+      corner.column = take_axis(rest, tiles.column) * tile_columns;
+      corner.row = take_axis(rest, tiles.row) * rows;
       corner.item = rest;
       visit(corner);
     }

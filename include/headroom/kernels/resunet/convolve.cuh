@@ -33,7 +33,7 @@ class ConvolveBlock {
   };
 
   __device__ ConvolveBlock(const ConvTiles& tiles, Barriers& barriers, unsigned memory)
-      : p_(tiles), slabs_(barriers.slabs), taps_(barriers.taps), memory_(memory) {
+      : tiles_(tiles), slabs_(barriers.slabs), taps_(barriers.taps), memory_(memory) {
     if (threadIdx.x == 0) {
       barriers.slabs.prepare(32, 4);
       barriers.taps.prepare(Hopper ? 1 : 32, 4);
@@ -43,12 +43,12 @@ class ConvolveBlock {
 
   __device__ __forceinline__ void gather_slabs() {
     constexpr int halo = Kernel / 2;
-    p_.for_each_tile([&](const Corner& corner) {
-      p_.for_each_stage(corner, [&](const Stage& stage) {
+    tiles_.for_each_tile([&](const Corner& corner) {
+      tiles_.for_each_stage(corner, [&](const Stage& stage) {
         copy_slab<Memory::columns, 4>(
-            slab(slabs_.await_empty()) + threadIdx.x % 4 * 16, p_.input[stage.part], p_.from[stage.part], p_.extent,
-            {corner.item, corner.column - halo, corner.row - halo, stage.plane, stage.channel}, Memory::rows,
-            p_.periodic);
+            slab(slabs_.await_empty()) + threadIdx.x % 4 * 16, tiles_.input[stage.part], tiles_.from[stage.part],
+            tiles_.extent, {corner.item, corner.column - halo, corner.row - halo, stage.plane, stage.channel},
+            Memory::rows, tiles_.periodic);
         slabs_.fill_by_copies();
       });
     });
@@ -57,8 +57,8 @@ class ConvolveBlock {
   __device__ __forceinline__ void stream_filter() {
     const int lane = threadIdx.x % 32;
     if (Hopper && lane > 0) return;
-    p_.for_each_tile([&](const Corner& corner) {
-      p_.for_each_stage(corner, [&](const Stage& stage) {
+    tiles_.for_each_tile([&](const Corner& corner) {
+      tiles_.for_each_stage(corner, [&](const Stage& stage) {
 #pragma unroll 1
         for (int row = 0; row < stage.halves * Kernel; ++row) {
           const unsigned to = taps(taps_.await_empty());
@@ -77,16 +77,16 @@ class ConvolveBlock {
 
   __device__ __forceinline__ void multiply() {
     RunningMoments moments;
-    p_.for_each_tile([&](const Corner& corner) {
+    tiles_.for_each_tile([&](const Corner& corner) {
       float sum[4 * Rows]{};
-      Product::pin(sum);
+      pin(sum);
       int busy_slab = -1, busy_taps = -1;  // which products may still be reading
       const auto release = [&] {
         slabs_.release(busy_slab);
         taps_.release(busy_taps);
         busy_slab = -1;
       };
-      p_.for_each_stage(corner, [&](const Stage& stage) {
+      tiles_.for_each_stage(corner, [&](const Stage& stage) {
         const int slab_slot = slabs_.await_full();
         Product::see_copies();
 #pragma unroll 1
@@ -107,12 +107,12 @@ class ConvolveBlock {
         busy_slab = slab_slot;
       });
       Product::await_all();
-      Product::pin(sum);
+      pin(sum);
       release();
-      if (std::is_same_v<T, F16> && p_.writes_float) {
-        write_tile<float, Rows, Hopper>(sum, p_, corner, moments);
+      if (std::is_same_v<T, F16> && tiles_.writes_float) {
+        write_tile<float, Rows, Hopper>(sum, tiles_, corner, moments);
       } else {
-        write_tile<T, Rows, Hopper>(sum, p_, corner, moments);
+        write_tile<T, Rows, Hopper>(sum, tiles_, corner, moments);
       }
     });
     moments.flush();
@@ -122,7 +122,7 @@ class ConvolveBlock {
   [[nodiscard]] __device__ unsigned slab(int slot) const { return memory_ + slot * Memory::slab; }
   [[nodiscard]] __device__ unsigned taps(int slot) const { return slab(Memory::slab_slots) + slot * Memory::taps; }
 
-  const ConvTiles& p_;
+  const ConvTiles& tiles_;
   Ring<Memory::slab_slots> slabs_;
   Ring<Memory::tap_slots> taps_;
   unsigned memory_;
@@ -136,7 +136,7 @@ __global__ void __launch_bounds__(convolve_threads, convolve_resident_blocks)
     extern __shared__ __align__(128) uint4 conv_memory[];
     __shared__ typename Block::Barriers barriers;
     Block block(tiles, barriers, shared_address(conv_memory));
-    const int warp = __shfl_sync(all_lanes, threadIdx.x / 32, 0);
+    const int warp = warp_index();
     if (warp < 4) return block.multiply();
     warp == 4 ? block.gather_slabs() : block.stream_filter();
     commit_copies();
@@ -146,7 +146,7 @@ __global__ void __launch_bounds__(convolve_threads, convolve_resident_blocks)
 
 /// Runs `problem` forwards, or if `flipped` from its output to its input.
 inline void launch_convolution(const Launch& on, const Convolution& problem, bool flipped, Joined input, Filter filter,
-                               Destination output, const Scratch& scratch) {
+                               Destination output, const Allocate& scratch) {
   const int taps = problem.kernel * problem.kernel * problem.kernel;
   const int from_stride = flipped ? problem.stride : 1, to_stride = flipped ? 1 : problem.stride;
   FilterLayout layout{.inputs = {input.first_channels, flipped ? 0 : problem.inputs - input.first_channels},
@@ -214,12 +214,12 @@ inline void launch_convolution(const Launch& on, const Convolution& problem, boo
 }
 
 void convolve(const Launch& on, const Convolution& problem, Joined input, Filter filter, Destination output,
-              const Scratch& scratch) {
+              const Allocate& scratch) {
   launch_convolution(on, problem, false, input, filter, output, scratch);
 }
 
 void input_gradient(const Launch& on, const Convolution& problem, Operand output_gradient, Filter filter,
-                    Destination gradient, const Scratch& scratch) {
+                    Destination gradient, const Allocate& scratch) {
   launch_convolution(on, problem, true, {output_gradient, problem.outputs, nullptr}, filter, gradient, scratch);
 }
 

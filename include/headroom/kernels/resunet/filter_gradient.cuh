@@ -26,9 +26,7 @@ struct GradientTile {
   static constexpr int gradient_row = step_columns * Lines<4>::bytes;
   static constexpr int input_bytes(int rows) { return round_up((rows + Kernel - 1) * input_row, 128); }
   static constexpr int bytes(int rows) { return warpgroups * input_bytes(rows) + 2 * rows * gradient_row; }
-  static constexpr bool fits(int rows) {
-    return gradient_slots * bytes(rows) + 1024 <= (Hopper ? 227 * 1024 : portable_shared_bytes);
-  }
+  static constexpr bool fits(int rows) { return gradient_slots * bytes(rows) + 1024 <= most_shared_bytes(Hopper); }
 };
 
 /// The part of the filter that a block sums. With up to 32 output channels, it is two planes.
@@ -36,7 +34,7 @@ struct FilterPart {
   int plane, output, input;
 };
 
-struct GradientArguments {
+struct GradientPlan {
   Axes extent, tiles, tap_stride;
   int inputs, outputs, rows, plane_step, steps, shares;
   int plane_parts, output_parts, parts;
@@ -58,31 +56,30 @@ class GradientBlock {
   using Product = Warpgroup<T, Hopper>;
 
  public:
-  __device__ GradientBlock(const GradientArguments& arguments, Ring<gradient_slots>::Barriers& barriers,
-                           unsigned memory)
-      : p_(arguments), ring_(barriers), memory_(memory), part_(p_.part_of(blockIdx.x % p_.parts, Tile::inputs)) {
+  __device__ GradientBlock(const GradientPlan& plan, Ring<gradient_slots>::Barriers& barriers, unsigned memory)
+      : plan_(plan), ring_(barriers), memory_(memory), part_(plan_.part_of(blockIdx.x % plan_.parts, Tile::inputs)) {
     if (threadIdx.x == 0) barriers.prepare(warpgroup_threads, 4 * busy_warpgroups());
     __syncthreads();
   }
 
   /// Those that have any input channel.
   [[nodiscard]] __device__ int busy_warpgroups() const {
-    return min(Tile::warpgroups, ceil_div(p_.inputs - part_.input, Tile::groups * channel_group));
+    return min(Tile::warpgroups, ceil_div(plan_.inputs - part_.input, Tile::groups * channel_group));
   }
 
   __device__ __forceinline__ void gather() {
-    const int warp = __shfl_sync(all_lanes, threadIdx.x / 32 % 4, 0);
-    const int first = first_step(0), in_plane = first / p_.tiles.plane, in_row = in_plane / p_.tiles.column;
-    Corner next{in_row / p_.tiles.row, in_plane % p_.tiles.column * step_columns, in_row % p_.tiles.row * p_.rows,
-                first % p_.tiles.plane * p_.plane_step, 0};
+    const int warp = warp_uniform(threadIdx.x / 32 % 4);
+    const int first = first_step(0), in_plane = first / plan_.tiles.plane, in_row = in_plane / plan_.tiles.column;
+    Corner next{in_row / plan_.tiles.row, in_plane % plan_.tiles.column * step_columns,
+                in_row % plan_.tiles.row * plan_.rows, first % plan_.tiles.plane * plan_.plane_step, 0};
     for (int steps = first_step(1) - first; steps > 0; --steps) {
-      gather_step(next, memory_ + ring_.await_empty() * Tile::bytes(p_.rows), warp);
+      gather_step(next, memory_ + ring_.await_empty() * Tile::bytes(plan_.rows), warp);
       ring_.fill_by_copies();
-      if ((next.plane += p_.plane_step) < p_.tiles.plane * p_.plane_step) continue;
+      if ((next.plane += plan_.plane_step) < plan_.tiles.plane * plan_.plane_step) continue;
       next.plane = 0;
-      if ((next.column += step_columns) < p_.extent.column) continue;
+      if ((next.column += step_columns) < plan_.extent.column) continue;
       next.column = 0;
-      if ((next.row += p_.rows) < p_.extent.row) continue;
+      if ((next.row += plan_.rows) < plan_.extent.row) continue;
       next.row = 0;
       ++next.item;
     }
@@ -97,7 +94,7 @@ class GradientBlock {
     for (int done = 0; done < steps; done += steps_per_run) {
       float sum[Kernel][Tile::sums]{};
       multiply_run(sum, warpgroup, min(steps - done, steps_per_run));
-      float4* partial = p_.partial + Index{blockIdx.x} * Tile::quads * Tile::threads + threadIdx.x;
+      float4* partial = plan_.partial + Index{blockIdx.x} * Tile::quads * Tile::threads + threadIdx.x;
 #pragma unroll
       for (auto& column : sum) {
 #pragma unroll
@@ -113,43 +110,44 @@ class GradientBlock {
  private:
   /// Of the share that is `later` than this block's.
   [[nodiscard]] __device__ int first_step(int later) const {
-    const int share = blockIdx.x / p_.parts + later;
-    return share * (p_.steps / p_.shares) + min(share, p_.steps % p_.shares);
+    const int share = blockIdx.x / plan_.parts + later;
+    return share * (plan_.steps / plan_.shares) + min(share, plan_.steps % plan_.shares);
   }
 
   /// Each warp has 32 channels: two of the input, and two of the gradient.
   __device__ __forceinline__ void gather_step(const Corner& at, unsigned slot, int warp) const {
     constexpr int halo = Kernel / 2;
-    const int input_bytes = Tile::input_bytes(p_.rows), half = warp % 2, group = 4 * half + threadIdx.x % 4;
+    const int input_bytes = Tile::input_bytes(plan_.rows), half = warp % 2, group = 4 * half + threadIdx.x % 4;
     if (warp < 2) {
       if (group >= busy_warpgroups() * Tile::groups) return;
       copy_slab<Tile::columns, Tile::groups>(
-          slot + group / Tile::groups * input_bytes + group % Tile::groups * 16, p_.input.data, p_.from, p_.extent,
+          slot + group / Tile::groups * input_bytes + group % Tile::groups * 16, plan_.input.data, plan_.from,
+          plan_.extent,
           {at.item, at.column - halo, at.row - halo, at.plane + part_.plane - halo, part_.input + half * slab_channels},
-          p_.rows + Kernel - 1, p_.periodic);
+          plan_.rows + Kernel - 1, plan_.periodic);
       return;
     }
-    int plane = at.plane - (p_.paired ? half : 0);
-    if (plane < 0 && p_.periodic) plane += p_.extent.plane;
+    int plane = at.plane - (plan_.paired ? half : 0);
+    if (plane < 0 && plan_.periodic) plane += plan_.extent.plane;
     copy_slab<step_columns, 4>(
-        slot + Tile::warpgroups * input_bytes + half * p_.rows * Tile::gradient_row + threadIdx.x % 4 * 16,
-        p_.gradient.data, p_.to, p_.extent,
-        {at.item, at.column, at.row, plane, p_.paired ? 0 : part_.output + half * slab_channels}, p_.rows, false);
+        slot + Tile::warpgroups * input_bytes + half * plan_.rows * Tile::gradient_row + threadIdx.x % 4 * 16,
+        plan_.gradient.data, plan_.to, plan_.extent,
+        {at.item, at.column, at.row, plane, plan_.paired ? 0 : part_.output + half * slab_channels}, plan_.rows, false);
   }
 
   __device__ __forceinline__ void multiply_run(float (&sum)[Kernel][Tile::sums], int warpgroup, int steps) {
 #pragma unroll
-    for (auto& column : sum) Product::pin(column);
-    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32 % 4, input_bytes = Tile::input_bytes(p_.rows);
-    const unsigned gradient_slab = Tile::warpgroups * input_bytes + warp / 2 * p_.rows * Tile::gradient_row;
-    const int skip = p_.to.spread;  // with stride 2, the gradient's odd rows are zeros
+    for (auto& column : sum) pin(column);
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32 % 4, input_bytes = Tile::input_bytes(plan_.rows);
+    const unsigned gradient_slab = Tile::warpgroups * input_bytes + warp / 2 * plan_.rows * Tile::gradient_row;
+    const int skip = plan_.to.spread;  // with stride 2, the gradient's odd rows are zeros
     unsigned gradient[2][4];
     for (; steps > 0; --steps) {
       const int slot = ring_.await_full();
       Product::see_copies();
-      unsigned left_row = TransposedFactor<4, 0>{memory_ + slot * Tile::bytes(p_.rows) + gradient_slab}.line(
+      unsigned left_row = TransposedFactor<4, 0>{memory_ + slot * Tile::bytes(plan_.rows) + gradient_slab}.line(
           warp % 2 * 2 + lane / 8 % 2, lane / 16);
-      unsigned right_row = memory_ + slot * Tile::bytes(p_.rows) + warpgroup * input_bytes;
+      unsigned right_row = memory_ + slot * Tile::bytes(plan_.rows) + warpgroup * input_bytes;
       const auto multiply_row = [&](unsigned (&left)[4]) {
         load_matrices<true>(left, left_row);
         Product::begin();
@@ -165,7 +163,7 @@ class GradientBlock {
         right_row += Tile::input_row << skip;
       };
 #pragma unroll 1
-      for (int rows = p_.rows >> skip; rows > 0; rows -= 2) {
+      for (int rows = plan_.rows >> skip; rows > 0; rows -= 2) {
         multiply_row(gradient[0]);
         multiply_row(gradient[1]);
       }
@@ -173,10 +171,10 @@ class GradientBlock {
       ring_.release(slot);
     }
 #pragma unroll
-    for (auto& column : sum) Product::pin(column);
+    for (auto& column : sum) pin(column);
   }
 
-  const GradientArguments& p_;
+  const GradientPlan& plan_;
   Ring<gradient_slots> ring_;
   unsigned memory_;
   FilterPart part_;
@@ -184,12 +182,12 @@ class GradientBlock {
 
 template <class T, int Kernel, bool Hopper>
 __global__ void __launch_bounds__(GradientTile<Kernel, Hopper>::threads + warpgroup_threads, 1)
-    filter_gradient_kernel(const __grid_constant__ GradientArguments arguments) {
+    filter_gradient_kernel(const __grid_constant__ GradientPlan plan) {
   if constexpr (!Hopper || compiling_for_hopper) {
     extern __shared__ __align__(128) uint4 conv_memory[];
     __shared__ Ring<gradient_slots>::Barriers barriers;
-    GradientBlock<T, Kernel, Hopper> block(arguments, barriers, shared_address(conv_memory));
-    const int warpgroup = __shfl_sync(all_lanes, threadIdx.x / warpgroup_threads, 0);
+    GradientBlock<T, Kernel, Hopper> block(plan, barriers, shared_address(conv_memory));
+    const int warpgroup = warp_uniform(threadIdx.x / warpgroup_threads);
     constexpr int multiplying = Kernel <= 3 ? 208 : 232, gathering = 3 * 168 - 2 * multiplying;  // registers a thread
     if (warpgroup == GradientTile<Kernel, Hopper>::warpgroups) {
       if constexpr (Hopper) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(gathering));
@@ -202,7 +200,7 @@ __global__ void __launch_bounds__(GradientTile<Kernel, Hopper>::threads + warpgr
 }
 
 template <class Tile, int Kernel, class Stored>
-__global__ void __launch_bounds__(Tile::threads) add_shares_kernel(const __grid_constant__ GradientArguments p) {
+__global__ void __launch_bounds__(Tile::threads) add_shares_kernel(const __grid_constant__ GradientPlan p) {
   const FilterPart part = p.part_of(blockIdx.x / Tile::quads, Tile::inputs);
   const int index = blockIdx.x % Tile::quads, group = index % Tile::groups;
   const int row = index / Tile::groups % Kernel, column = index / Tile::groups / Kernel;
@@ -218,7 +216,7 @@ __global__ void __launch_bounds__(Tile::threads) add_shares_kernel(const __grid_
   const float unit = unit_of(p.input.peak) * unit_of(p.gradient.peak);
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    const int line = threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4 + i / 2 * 8, input = first_input + i % 2;
+    const int line = row_in_tile() + i / 2 * 8, input = first_input + i % 2;
     const int output = p.paired ? line % 32 : part.output + line, plane = part.plane + (p.paired ? line / 32 : 0);
     if (output >= p.outputs || input >= p.inputs || plane >= Kernel) continue;
     const int tap = column * p.tap_stride.column + row * p.tap_stride.row + plane * p.tap_stride.plane;
@@ -242,13 +240,13 @@ inline int count_shares(int parts, int steps, int multiprocessors) {
 }
 
 void filter_gradient(const Launch& on, const Convolution& problem, Operand output_gradient, Operand input,
-                     Filter gradient, const Scratch& scratch) {
+                     Filter gradient, const Allocate& scratch) {
   with_conv_types(on, problem, [&]<class T, int Kernel, bool Hopper>() {
     using Tile = GradientTile<Kernel, Hopper>;
     const bool paired = problem.outputs <= 32 && Kernel > 1;
     const int plane_step = paired ? 1 : problem.stride;
     const int last_pair = paired && !problem.periodic;  // the second of a pair lags by a plane, and does not wrap
-    struct Plan {
+    struct Cut {
       Index cost = std::numeric_limits<Index>::max(), steps;
       Axes order, tiles;
       int rows;
@@ -269,7 +267,7 @@ void filter_gradient(const Launch& on, const Convolution& problem, Operand outpu
     const int plane_parts = paired ? ceil_div(Kernel, 2) : Kernel, output_parts = ceil_div(problem.outputs, 64);
     const int parts = counted(Index{plane_parts} * output_parts * ceil_div(problem.inputs, Tile::inputs));
     const int steps = counted(best.steps), shares = count_shares(parts, steps, on.multiprocessors);
-    const GradientArguments arguments{
+    const GradientPlan plan{
         along(best.order, problem.grid),
         best.tiles,
         tap_strides(best.order, Kernel),
@@ -292,10 +290,10 @@ void filter_gradient(const Launch& on, const Convolution& problem, Operand outpu
         gradient};
     launch(filter_gradient_kernel<T, Kernel, Hopper>, on,
            {unsigned(parts * shares), Tile::threads + warpgroup_threads, gradient_slots * Tile::bytes(best.rows)},
-           arguments);
+           plan);
     with_type(gradient.type, [&]<class Stored>() {
       const unsigned blocks = counted(Index{parts} * Tile::quads);
-      launch(add_shares_kernel<Tile, Kernel, Stored>, on, {blocks, Tile::threads}, arguments);
+      launch(add_shares_kernel<Tile, Kernel, Stored>, on, {blocks, Tile::threads}, plan);
     });
   });
 }

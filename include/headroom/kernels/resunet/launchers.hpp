@@ -4,13 +4,10 @@
 #include <headroom/kernels/launch.hpp>
 
 #include <array>
-#include <functional>
 
 namespace headroom::kernels::resunet {
 
 using Grid = std::array<int, 3>;
-/// Memory that stays valid for the work that the launcher queues.
-using Scratch = std::function<void*(Index bytes)>;
 
 inline constexpr int channel_group = 8;
 inline constexpr int widest_kernel = 7;
@@ -54,11 +51,11 @@ struct Joined {
 };
 
 void convolve(const Launch& on, const Convolution& problem, Joined input, Filter filter, Destination output,
-              const Scratch& scratch);
+              const Allocate& scratch);
 void input_gradient(const Launch& on, const Convolution& problem, Operand output_gradient, Filter filter,
-                    Destination gradient, const Scratch& scratch);
+                    Destination gradient, const Allocate& scratch);
 void filter_gradient(const Launch& on, const Convolution& problem, Operand output_gradient, Operand input,
-                     Filter gradient, const Scratch& scratch);
+                     Filter gradient, const Allocate& scratch);
 
 /// Raises `peak` to the largest magnitude among `values`.
 void find_peak(const Launch& on, const float* values, Index count, float* peak);

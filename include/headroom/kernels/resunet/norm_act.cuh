@@ -137,11 +137,9 @@ template <class Last, class Argument>
 void launch_norm(void (*kernel)(NormAct, int, Last), const Launch& on, const NormAct& problem, const Argument& last) {
   const int groups = problem.channels / channel_group, across = std::min(groups, norm_threads);
   const dim3 threads(across, norm_threads / across);
-  int resident = 0;
-  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, norm_threads, 0), "sizing the norm's grid");
+  const int resident = resident_blocks(kernel, on, norm_threads);
   // One full wave, unless there are many items.
-  const Index blocks_per_item =
-      std::clamp<Index>(resident * on.multiprocessors / problem.items, 1, ceil_div(problem.voxels, 4 * threads.y));
+  const Index blocks_per_item = std::clamp<Index>(resident / problem.items, 1, ceil_div(problem.voxels, 4 * threads.y));
   launch(kernel, on, {dim3(blocks_per_item * problem.items, ceil_div(groups, across)), threads}, problem,
          blocks_per_item, last);
 }

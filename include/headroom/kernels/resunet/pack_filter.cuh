@@ -20,8 +20,7 @@ struct FilterLayout {
   [[nodiscard]] __host__ __device__ int planes() const { return kernel + pair_distance; }
   [[nodiscard]] __host__ __device__ int factors_per_slab() const { return 2 * kernel * kernel; }
 
-  /// A thread has the rows r and r + 8 of a product. They are neighbouring channels, so that it can store them
-  /// together.
+  /// A thread has the rows r and r + 8 of a product. They are neighbouring channels, to be stored together.
   [[nodiscard]] __device__ int output_of(int tile, int row) const {
     const int channel = row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
     return pair_distance > 0 ? channel % 32 : tile * 64 + channel;
@@ -38,19 +37,15 @@ template <class T, class Stored>
 __global__ void __launch_bounds__(128)
     pack_filter_kernel(const Stored* filter, const float* peak, FilterLayout layout, T* factors) {
   int rest = blockIdx.x;
-  const auto take = [&](int count) {
-    const int index = rest % count;
-    rest /= count;
-    return index;
-  };
   const int kernel = layout.kernel, product_row = threadIdx.x / 16 * 8 + threadIdx.x % 8;
-  const int column = take(kernel), row = take(kernel);
-  int first_input = take(2 * layout.chunks()) * 16 + threadIdx.x / 8 % 2 * 8, end = layout.inputs[0];
+  const int column = take_axis(rest, kernel), row = take_axis(rest, kernel);
+  int first_input = take_axis(rest, 2 * layout.chunks()) * 16 + threadIdx.x / 8 % 2 * 8, end = layout.inputs[0];
   if (const int second = layout.first_chunks() * slab_channels; first_input >= second) {
     first_input += layout.inputs[0] - second;
     end += layout.inputs[1];
   }
-  const int plane = take(layout.planes()) - layout.plane_of(product_row), output = layout.output_of(rest, product_row);
+  const int plane = take_axis(rest, layout.planes()) - layout.plane_of(product_row),
+            output = layout.output_of(rest, product_row);
   int tap = column * layout.tap_stride.column + row * layout.tap_stride.row + plane * layout.tap_stride.plane;
   if (layout.flipped) tap = kernel * kernel * kernel - 1 - tap;
 
@@ -66,7 +61,7 @@ __global__ void __launch_bounds__(128)
 }
 
 template <class T>
-const char* pack_filter(const Launch& on, const Filter& filter, const FilterLayout& layout, const Scratch& scratch) {
+const char* pack_filter(const Launch& on, const Filter& filter, const FilterLayout& layout, const Allocate& scratch) {
   const unsigned count =
       counted(Index{layout.output_tiles()} * layout.planes() * layout.chunks() * layout.factors_per_slab());
   void* factors = scratch(Index{count} * factor_bytes);

@@ -42,9 +42,9 @@ __global__ void __launch_bounds__(scale_threads)
 }
 
 void find_peak(const Launch& on, const float* values, Index count, float* peak) {
-  const bool aligned = count % 4 == 0 && reinterpret_cast<std::uintptr_t>(values) % 16 == 0;
+  const bool wide = count % 4 == 0 && aligned(values);
   const auto blocks = std::min<Index>(ceil_div(count, 16 * scale_threads), 4 * on.multiprocessors);
-  launch(aligned ? peak_kernel<4> : peak_kernel<1>, on, {unsigned(blocks), scale_threads}, values, count, peak);
+  launch(wide ? peak_kernel<4> : peak_kernel<1>, on, {unsigned(blocks), scale_threads}, values, count, peak);
 }
 
 void to_scaled_half(const Launch& on, const float* values, Index count, const float* peak, void* halves) {

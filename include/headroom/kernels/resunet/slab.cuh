@@ -110,10 +110,9 @@ void with_conv_types(const Launch& on, const Convolution& problem, Visitor visit
     if (problem.kernel == 5) return visit.template operator()<T, 5, Hopper>();
     visit.template operator()<T, widest_kernel, Hopper>();
   };
-  const auto with_card = [&]<class T>() {
+  with_16_bits(problem.type, [&]<class T>() {
     on.hopper ? with_kernel.template operator()<T, true>() : with_kernel.template operator()<T, false>();
-  };
-  problem.type == Type::bf16 ? with_card.template operator()<Bf16>() : with_card.template operator()<F16>();
+  });
 }
 
 }  // namespace headroom::kernels::resunet

@@ -15,14 +15,9 @@ struct CoarseVoxel {
 
   __device__ explicit CoarseVoxel(const Upsampling& p) {
     item = Index{blockIdx.x} * upsample_threads + threadIdx.x;
-    const auto take = [&](int count) {
-      const int index = item % count;
-      item /= count;
-      return index;
-    };
-    channel = take(p.channels / channel_group) * channel_group;
+    channel = take_axis(item, p.channels / channel_group) * channel_group;
 #pragma unroll
-    for (int axis = 2; axis >= 0; --axis) at[axis] = take(p.coarse[axis]);
+    for (int axis = 2; axis >= 0; --axis) at[axis] = take_axis(item, p.coarse[axis]);
   }
 
   /// Of a position on `grid`, for this item and these channels.

@@ -23,7 +23,7 @@ struct ActivationBlock {
 template <class T>
 __device__ __forceinline__ float elu(float y) {
   constexpr bool coarse = std::is_same_v<T, Bf16> || std::is_same_v<T, F16>;
-  return y > 0 ? y : coarse ? exponential(y) - 1 : expm1f(y);
+  return y > 0 ? y : coarse ? exp_fast(y) - 1 : expm1f(y);
 }
 
 template <class T, bool Embeds>
@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(block_threads)
     Values gradient = columns.read(d.values, row);
 #pragma unroll
     for (int i = 0; i < piece; ++i) {
-      gradient[i] *= Embeds ? exponential(fminf(x * slope[i] + bias[i], 0)) : fminf(out[i], 0) + 1;
+      gradient[i] *= Embeds ? exp_fast(fminf(x * slope[i] + bias[i], 0)) : fminf(out[i], 0) + 1;
       bias_sum[i] += gradient[i];
       slope_sum[i] += gradient[i] * x;
     }

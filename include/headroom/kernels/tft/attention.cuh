@@ -20,7 +20,7 @@ struct QueryScores {
     return a.visible[query * a.steps + step] ? score : -INFINITY;
   }
   __device__ float probability(int head, Index step) const {
-    return exponential(scaled(head, step) - a.log_sums[row(head)]);
+    return exp_fast(scaled(head, step) - a.log_sums[row(head)]);
   }
 
   const HeadAverage& a;
@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(block_threads)
     for (Index step = lane; step < a.steps; step += 32) most = fmaxf(most, scores.scaled(head, step));
     for (int bit = 16; bit > 0; bit /= 2) most = fmaxf(most, __shfl_xor_sync(all_lanes, most, bit));
 #pragma unroll 4
-    for (Index step = lane; step < a.steps; step += 32) sum += exponential(scores.scaled(head, step) - most);
+    for (Index step = lane; step < a.steps; step += 32) sum += exp_fast(scores.scaled(head, step) - most);
     sum = warp_sum(sum);
     if (lane == 0) a.log_sums[scores.row(head)] = most + logf(sum);
   }

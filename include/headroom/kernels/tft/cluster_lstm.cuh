@@ -302,9 +302,7 @@ bool launch_cluster_lstm(const Launch& on, const Lstm& layer, const Io& io) {
   cudaLaunchAttribute cluster{.id = cudaLaunchAttributeClusterDimension};
   cluster.val.clusterDim = {blocks, 1, 1};
   const unsigned clusters = ceil_div(shape.items, cluster_items), planes = ceil_div(clusters, 65535U);
-  const cudaLaunchConfig_t config{
-      {blocks, ceil_div(clusters, planes), planes}, cluster_threads, 0, on.stream, &cluster, 1};
-  check(cudaLaunchKernelEx(&config, kernel, layer, io), "launching an LSTM");
+  launch_with(cluster, kernel, on, {dim3(blocks, ceil_div(clusters, planes), planes), cluster_threads}, layer, io);
   return true;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <headroom/kernels/device.cuh>
+#include <headroom/kernels/shared_memory.cuh>
 
 #if __CUDA_ARCH__ >= 900
 
@@ -26,9 +27,7 @@ class Mail {
     __shared__ Message inbox[2][Places + 1];  // each side ends with its barrier
     for (int place = threadIdx.x; place < Places; place += blockDim.x) inbox[0][place] = inbox[1][place] = {};
     inbox_ = kept(shared_address(inbox));
-    if (threadIdx.x < 2) {
-      asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(side(inbox_, threadIdx.x) + barrier) : "memory");
-    }
+    if (threadIdx.x < 2) prepare_barrier(side(inbox_, threadIdx.x) + barrier, 1);
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     synchronise_cluster();
   }
@@ -52,10 +51,7 @@ class Mail {
   /// Waits for the round's messages, and returns their address in shared memory. The whole block calls it.
   __device__ unsigned receive(int round) const {
     const unsigned messages = side(inbox_, round);
-    if (threadIdx.x == 0) {
-      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(messages + barrier), "r"(bytes_)
-                   : "memory");
-    }
+    if (threadIdx.x == 0) expect_bytes(messages + barrier, bytes_);
     for (unsigned done = 0, tries = 0; done == 0; ++tries) {
       asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}"
                    : "=r"(done)

@@ -27,10 +27,8 @@ __global__ void __launch_bounds__(block_threads) copy_kernel(const __grid_consta
   const Index first = (Index{blockIdx.x - list.first_block[which]} * block_threads + threadIdx.x) * piece;
   if (first >= copy.count) return;
 
-  const auto addresses =
-      reinterpret_cast<std::uintptr_t>(copy.from.data) | reinterpret_cast<std::uintptr_t>(copy.to.data);
   Values values{};
-  if (addresses % 16 == 0 && (copy.columns | copy.plane_stride | copy.row_stride) % piece == 0) {
+  if (aligned(copy.from.data, copy.to.data) && (copy.columns | copy.plane_stride | copy.row_stride) % piece == 0) {
     const Index source = source_of(copy, first);
     if (copy.from.data != nullptr) values = visit(copy.from, [&](auto* from) { return load<piece>(from + source); });
     return visit(copy.to, [&](auto* to) { store(to + first, values); });

@@ -1,4 +1,4 @@
-// Arrays whose type is known only at run time, and the functions of one number that the kernels share.
+// Arrays whose type is known only at run time.
 #pragma once
 
 #include <headroom/kernels/device.cuh>
@@ -17,19 +17,6 @@ __device__ __forceinline__ auto visit(const Array& array, Visitor visitor) {
   if (array.type == Type::f32) return visitor(static_cast<float*>(array.data));
   if (array.type == Type::bf16) return visitor(static_cast<Bf16*>(array.data));
   return visitor(static_cast<F16*>(array.data));
-}
-
-__device__ __forceinline__ void prefetch(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
-/// `__expf` without its care for results below 1e-38, which doubles its instructions.
-__device__ __forceinline__ float exponential(float x) { return exp2_fast(x * 1.44269504F); }
-
-__device__ __forceinline__ float sigmoid(float x) {
-  float result;
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(1 + exponential(-x)));
-  return result;
 }
 
 }  // namespace headroom::kernels::tft

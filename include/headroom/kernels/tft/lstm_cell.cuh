@@ -61,10 +61,4 @@ __device__ __forceinline__ void prefetch_gates(const T* gates, int width) {
   prefetch(gates + threadIdx.x % 4 * width);
 }
 
-template <class T>
-__device__ __forceinline__ unsigned to_word(float low, float high) {
-  const Pack<T, 2> pair = convert<T>(Pack<float, 2>{low, high});
-  return reinterpret_cast<const unsigned&>(pair);
-}
-
 }  // namespace headroom::kernels::tft

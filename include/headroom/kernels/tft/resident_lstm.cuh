@@ -154,15 +154,13 @@ class ResidentKernel {
   template <class SharedBytes>
   ResidentKernel(void (*kernel)(Lstm, Io), const Launch& on, const LstmShape& shape, SharedBytes shared_bytes)
       : kernel_(kernel), stream_(on.stream) {
-    const int slices = shape.width / lstm_units, limit = on.hopper ? 227 * 1024 : portable_shared_bytes;
+    const int slices = shape.width / lstm_units, limit = most_shared_bytes(on.hopper);
     const Index wanted = ceil_div(shape.items, team_items);
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, limit), "reserving shared memory");
     Index most = 0;  // teams for each slice of the units
     for (int teams = 1; teams <= max_teams && most < wanted && shared_bytes(teams) <= limit; ++teams) {
-      int resident = 0;
-      check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, teams * team_threads, shared_bytes(teams)),
-            "sizing an LSTM");
-      const Index groups = std::min<Index>(resident * on.multiprocessors / slices, ceil_div(wanted, teams));
+      const int resident = resident_blocks(kernel, on, teams * team_threads, shared_bytes(teams));
+      const Index groups = std::min<Index>(resident / slices, ceil_div(wanted, teams));
       if (groups * teams <= most) continue;
       most = groups * teams;
       blocks_ = {dim3(slices, groups), dim3(teams * team_threads), shared_bytes(teams)};

@@ -60,7 +60,7 @@ class Columns {
     }
   }
   __device__ void prefetch(const Array& array, Index row) const {
-    if constexpr (!ragged) tft::prefetch(static_cast<const T*>(array.data) + row + first_);
+    if constexpr (!ragged) kernels::prefetch(static_cast<const T*>(array.data) + row + first_);
   }
 
   template <class Element>

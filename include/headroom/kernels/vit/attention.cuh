@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(attention_threads, 2) attend_head(Attention at
     HeadTile<T, D> queries;
     load_queries<T, D>(queries, qkv, pitch, top, tokens);
     await_copies();
-    Warpgroup<T, true>::see_copies();
+    publish_shared();
     __syncthreads();
 
     const float scale = score_scale<D>() * log2_e;
@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(attention_threads, 2) attend_head(Attention at
           total[half_of(i)] += a + b;
           weights.set(i, a, b);
         }
-        Warpgroup<T, true>::pin(y);
+        pin(y);
         start_group([&] { weights.start_mixing(y, values, first); });
         if constexpr (D > 64) await_groups<0>(y);  // the registers do not hold the next scores as well
       });

@@ -57,7 +57,7 @@ class HeadGradients {
     rows_.log_sum[token] = token < tokens_ ? log_sum : INFINITY;  // so that padding has no weight
     rows_.mean[token] = mean;
     await_copies();
-    Warpgroup<T, true>::see_copies();
+    publish_shared();
     __syncthreads();
   }
 
@@ -109,7 +109,7 @@ class HeadGradients {
         const bool padding = Tokens == token_step && first + column_of(i) >= tokens_;
         scores[i] = padding ? 0 : weight(scores[i], log_sum[half_of(i)]);
       }
-      Warpgroup<T, true>::pin(scores);
+      pin(scores);
       await_groups<0>(of_weights);
       const auto of_score = [&](int i) { return scores[i] * (of_weights[i] - mean[half_of(i)]); };
       Weights<T, Tokens> of_scores;

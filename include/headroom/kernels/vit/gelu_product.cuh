@@ -4,7 +4,7 @@
 
 #include <headroom/kernels/vit/pair_ring.cuh>
 #include <headroom/kernels/vit/pointwise.cuh>
-#include <headroom/kernels/vit/tiles.cuh>
+#include <headroom/kernels/warpgroup.cuh>
 
 namespace headroom::kernels::vit::wide {
 
@@ -100,7 +100,7 @@ __device__ __forceinline__ void multiply_tiles(const Problem& problem, Memory& m
 #pragma unroll 1
     for (int step = 1; step < problem.steps; ++step) start.template operator()<true>();
     Products::await_all();
-    Products::pin(sum);
+    pin(sum);
     ring.release_to_both(reading);
 
     handover.await(Handover::read);
@@ -112,9 +112,9 @@ __device__ __forceinline__ void multiply_tiles(const Problem& problem, Memory& m
       for (int j = i; j < i + 8; j += 2) {
         if constexpr (!Transposed) {
           const auto bias = load<2>(memory.bias[half] + column_of(j));
-          pairs[j / 2 % 4] = pack_pair<T>(sum[j] + bias[0], sum[j + 1] + bias[1]);
+          pairs[j / 2 % 4] = to_word<T>(sum[j] + bias[0], sum[j + 1] + bias[1]);
         } else {
-          pairs[j / 2 % 4] = pack_pair<T>(sum[j], sum[j + 1]);
+          pairs[j / 2 % 4] = to_word<T>(sum[j], sum[j + 1]);
         }
       }
       asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
@@ -206,7 +206,7 @@ __global__ void __launch_bounds__(threads, 1) HEADROOM_IN_PAIRS
       [&](const Strip& strip, float* /*staged*/) {
 #pragma unroll
         for (int row = threadIdx.x % 8; row < strip_rows; row += 8) {
-          if (strip.has(row)) asm volatile("prefetch.global.L2 [%0];" ::"l"(hidden + strip.offset(row)));
+          if (strip.has(row)) prefetch(hidden + strip.offset(row));
         }
       },
       [&](const Strip& strip, auto read) { gelu_backward_of_strip<T, false>(strip, hidden, y, read, of_hidden); });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <headroom/kernels/vit/launchers.hpp>
-#include <headroom/kernels/vit/tiles.cuh>
+#include <headroom/kernels/warpgroup.cuh>
 
 namespace headroom::kernels::vit {
 
@@ -80,7 +80,7 @@ struct Weights {
   unsigned pairs[Tokens / 16][4];
 
   __device__ __forceinline__ void set(int element, float first, float second) {
-    pairs[element / 8][element / 2 % 4] = pack_pair<T>(first, second);
+    pairs[element / 8][element / 2 % 4] = to_word<T>(first, second);
     asm volatile("" : "+r"(pairs[element / 8][element / 2 % 4]));  // or it is packed between the products
   }
 
@@ -94,16 +94,16 @@ struct Weights {
 
 /// Starts the products that `start` issues, as one group.
 __device__ __forceinline__ void start_group(auto start) {
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+  begin_products();
   start();
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  commit_products();
 }
 
 /// Waits for all groups but the last `Pending`, after which `sums` may be read.
 template <int Pending>
 __device__ __forceinline__ void await_groups(auto&... sums) {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
-  (Warpgroup<Bf16, true>::pin(sums), ...);
+  await_products<Pending>();
+  (pin(sums), ...);
 }
 
 /// Calls visit<Tokens>(first) along the head. Only the short steps at the end can reach past it.
@@ -126,7 +126,7 @@ __device__ __forceinline__ void store_tile(T* to, int pitch, int top, int tokens
     T* line = to + row * pitch + threadIdx.x % 4 / 2 * 4 + (odd ? 8 : 0);
 #pragma unroll
     for (int i = 2 * half; i < N; i += 8) {
-      const unsigned left = pack_pair<T>(tile[i], tile[i + 1]), right = pack_pair<T>(tile[i + 4], tile[i + 5]);
+      const unsigned left = to_word<T>(tile[i], tile[i + 1]), right = to_word<T>(tile[i + 4], tile[i + 5]);
       const unsigned traded = __shfl_xor_sync(all_lanes, odd ? left : right, 1);
       if (row < tokens) *reinterpret_cast<uint2*>(line + i / 8 * 16) = odd ? uint2{traded, right} : uint2{left, traded};
     }
@@ -151,7 +151,5 @@ template <int D>
 __device__ __forceinline__ float score_scale() {
   return 1 / sqrtf(D);
 }
-
-inline constexpr float log2_e = 1.44269504f;
 
 }  // namespace headroom::kernels::vit

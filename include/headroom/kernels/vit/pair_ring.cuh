@@ -20,9 +20,7 @@ class PairRing : public Ring<Slots> {
   }
 
   /// The slot that `await_empty` gave is full when this much has landed, from either block.
-  __device__ void expect(int bytes) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(full()), "r"(bytes) : "memory");
-  }
+  __device__ void expect(int bytes) const { expect_bytes(filling(), bytes); }
 
   /// After the last copy. A block must not end while the other has yet to release its slots.
   __device__ void await_all_empty() {
@@ -34,14 +32,14 @@ class PairRing : public Ring<Slots> {
     asm volatile(
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(
             to),
-        "l"(&map), "r"(column), "r"(row), "r"(full())
+        "l"(&map), "r"(column), "r"(row), "r"(filling())
         : "memory");
   }
   __device__ void copy_to_both(unsigned to, const CUtensorMap& map, int column, int row) const {
     asm volatile(
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
         " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(to),
-        "l"(&map), "r"(column), "r"(row), "r"(full()), "h"(std::uint16_t{3})
+        "l"(&map), "r"(column), "r"(row), "r"(filling()), "h"(std::uint16_t{3})
         : "memory");
   }
 
@@ -51,13 +49,13 @@ class PairRing : public Ring<Slots> {
     asm volatile(
         "{\n.reg .pred tells;\n.reg .b32 there;\nsetp.ne.b32 tells, %2, 0;\n"
         "@tells mapa.shared::cluster.u32 there, %0, %1;\n@tells mbarrier.arrive.shared::cluster.b64 _, [there];\n}" ::
-            "r"(this->barriers_ + 8 * (Slots + slot)),
+            "r"(this->empty(slot)),
         "r"(thread / 64), "r"(int{thread % 64 == 0})
         : "memory");
   }
 
  private:
-  [[nodiscard]] __device__ unsigned full() const { return this->barriers_ + 8 * this->slot_; }
+  [[nodiscard]] __device__ unsigned filling() const { return this->full(this->slot_); }
 };
 
 }  // namespace headroom::kernels::vit

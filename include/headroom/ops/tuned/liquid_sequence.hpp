@@ -2,25 +2,23 @@
 #pragma once
 
 #include <headroom/kernels/liquid/cpu.hpp>
-#include <headroom/ops/tuned/support.hpp>
+#include <headroom/ops/autograd.hpp>
+#include <headroom/ops/tuned/scratch.hpp>
+
 #ifdef HEADROOM_KERNELS
 #include <headroom/kernels/liquid/launchers.hpp>
+#include <headroom/ops/tuned/support.hpp>
 #endif
 
-#include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
 #include <c10/core/DeviceGuard.h>
-#include <torch/csrc/autograd/custom_function.h>
 #include <torch/csrc/stable/c/shim.h>
 
 namespace headroom::ops::detail {
 
 /// `inputs` are x, and then the parameters in the order of `kernels::liquid::Parameters`.
 class LiquidSequence : public torch::autograd::Function<LiquidSequence> {
-  using Context = torch::autograd::AutogradContext;
-  using Tensors = torch::autograd::variable_list;
-
  public:
   static bool covers(at::TensorList inputs, std::int64_t unfolds) {
     const at::Tensor& x = inputs[0];
@@ -40,15 +38,15 @@ class LiquidSequence : public torch::autograd::Function<LiquidSequence> {
 
   static at::Tensor run(at::TensorList inputs, std::int64_t unfolds) {
     const bool trains = at::GradMode::is_enabled() && std::ranges::any_of(inputs, &at::Tensor::requires_grad);
-    Tensors floats;
+    variable_list floats;
     for (const at::Tensor& input : inputs) floats.push_back(input.to(at::kFloat).contiguous());
     return apply(at::TensorList(floats), unfolds, trains).to(inputs[0].scalar_type());
   }
 
-  static at::Tensor forward(Context* context, at::TensorList inputs, std::int64_t unfolds, bool trains) {
+  static at::Tensor forward(AutogradContext* context, at::TensorList inputs, std::int64_t unfolds, bool trains) {
     const at::Tensor& x = inputs[0];
     const std::int64_t steps = x.size(1) * unfolds, units = inputs.back().numel();
-    Tensors saved = inputs.vec();
+    variable_list saved = inputs.vec();
     const at::Tensor potentials = x.new_empty({trains ? steps + 1 : 2, x.size(0), units});
     saved.push_back(potentials);
     saved.push_back(trains ? x.new_empty({steps, x.size(0), units}) : at::Tensor());
@@ -59,11 +57,11 @@ class LiquidSequence : public torch::autograd::Function<LiquidSequence> {
     return potentials[sequence.history.slot(steps)].clone();
   }
 
-  static Tensors backward(Context* context, const Tensors& output_gradients) {
-    TORCH_CHECK(!at::GradMode::is_enabled(), "the tuned liquid cell has no second derivative");
-    const Tensors saved = context->get_saved_variables();
+  static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
+    expect_first_derivative();
+    const variable_list saved = context->get_saved_variables();
     const at::Tensor gradient = output_gradients[0].contiguous();
-    Tensors gradients(1 + parameter_count + 2);  // none for x, nor for the two plain arguments
+    variable_list gradients(1 + parameter_count + 2);  // none for x, nor for the two plain arguments
     for (std::size_t i = 1; i <= parameter_count; ++i) gradients[i] = at::empty_like(saved[i]);
     const kernels::liquid::Sequence sequence = sequence_of(saved, context->saved_data["unfolds"].toInt());
     on_device_of(gradient, [&](auto& device) {
@@ -75,13 +73,13 @@ class LiquidSequence : public torch::autograd::Function<LiquidSequence> {
  private:
   static constexpr std::size_t parameter_count = 11;
 
-  static kernels::liquid::Parameters parameters_of(const Tensors& inputs) {
+  static kernels::liquid::Parameters parameters_of(const variable_list& inputs) {
     const auto at = [&](std::size_t i) { return inputs[i].data_ptr<float>(); };
     return {{at(1), at(2), at(3), at(4)}, {at(5), at(6), at(7), at(8)}, at(9), at(10), at(11)};
   }
 
   /// `saved` is the inputs, and then the history.
-  static kernels::liquid::Sequence sequence_of(const Tensors& saved, std::int64_t unfolds) {
+  static kernels::liquid::Sequence sequence_of(const variable_list& saved, std::int64_t unfolds) {
     const at::Tensor &x = saved[0], &potentials = saved[parameter_count + 1], &inverses = saved[parameter_count + 2];
     return {{x.size(0), x.size(1), c10::checked_convert<int>(x.size(2), "int"),
              c10::checked_convert<int>(potentials.size(2), "int"), c10::checked_convert<int>(unfolds, "int")},
@@ -102,10 +100,7 @@ class LiquidSequence : public torch::autograd::Function<LiquidSequence> {
   static void on_device_of(const at::Tensor& x, const auto& work) {
     namespace liquid = kernels::liquid;
     const c10::DeviceGuard guard(x.device());
-    Tensors scratch;
-    const liquid::Allocate allocate = [&](std::int64_t bytes) {
-      return scratch.emplace_back(x.new_empty({bytes}, at::kByte)).data_ptr();
-    };
+    const kernels::Allocate allocate = scratch_beside(x);
 #ifdef HEADROOM_KERNELS
     if (x.is_cuda()) {
       const liquid::OnCard card{here(), allocate};

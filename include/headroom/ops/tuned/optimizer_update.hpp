@@ -1,12 +1,8 @@
 // The optimizer's update by our own kernel.
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
 #include <headroom/kernels/optimizer/launchers.hpp>
 #include <headroom/ops/tuned/support.hpp>
-
-#include <c10/core/DeviceGuard.h>
 
 namespace headroom::ops {
 
@@ -43,5 +39,3 @@ inline void update_fused(at::TensorList weights, std::vector<at::Tensor> gradien
 }
 
 }  // namespace headroom::ops
-
-#endif

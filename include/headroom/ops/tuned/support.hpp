@@ -1,16 +1,15 @@
 // What the tuned forms of ops share: whether our CUDA kernels apply, and how to call them.
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
 #include <headroom/kernels/launch.hpp>
+#include <headroom/ops/autograd.hpp>
 #include <headroom/ops/dispatch.hpp>
 
 #include <ATen/ATen.h>
 #include <ATen/autocast_mode.h>
 #include <ATen/cuda/CUDAContextLight.h>
+#include <c10/core/DeviceGuard.h>
 #include <c10/cuda/CUDAStream.h>
-#include <torch/csrc/autograd/custom_function.h>
 
 namespace headroom::ops {
 
@@ -52,5 +51,3 @@ T* address(const at::Tensor& x) {
 }
 
 }  // namespace headroom::ops
-
-#endif

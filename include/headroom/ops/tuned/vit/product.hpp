@@ -1,23 +1,20 @@
 // A matrix product by cuBLASLt itself. LibTorch's cannot add both a bias and a matrix, or add one without copying it.
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
 #include <headroom/ops/tuned/support.hpp>
 
 #include <cublasLt.h>
 
-namespace headroom::ops {
+namespace headroom::ops::fused_vit {
 
 /// left [m, k] times the transpose of right [n, k]. Either may be a transposed view, except in FP8.
 struct Product {
-  at::Tensor left{}, right{};
-  at::Tensor left_scale{}, right_scale{};  // for FP8
-  bool short_sum = false;                  // FP8 may keep the whole sum in the tensor cores' narrow accumulator
-  at::Tensor bias{}, addend{};             // optional; [n] and dense [m, n], in the result's type
+  Tensor left{}, right{};
+  Tensor left_scale{}, right_scale{};  // for FP8
+  bool short_sum = false;              // FP8 may keep the whole sum in the tensor cores' narrow accumulator
+  Tensor bias{}, addend{};             // optional; [n] and dense [m, n], in the result's type
 };
 
-namespace detail {
 inline void check_blas(cublasStatus_t status) {
   TORCH_CHECK(status == CUBLAS_STATUS_SUCCESS, "cuBLASLt: ", cublasLtGetStatusName(status));
 }
@@ -33,20 +30,18 @@ struct BlasMatrix {
   bool row_major;
   cublasLtMatrixLayoutOpaque_t layout{};
 
-  explicit BlasMatrix(const at::Tensor& x) : row_major(x.stride(1) == 1) {
+  explicit BlasMatrix(const Tensor& x) : row_major(x.stride(1) == 1) {
     const int inner = row_major ? 1 : 0;
     check_blas(cublasLtMatrixLayoutInit(&layout, blas_type(x.scalar_type()), x.size(inner), x.size(1 - inner),
                                         x.stride(1 - inner)));
   }
 };
-}  // namespace detail
 
-inline void multiply_into(const at::Tensor& result, const Product& product) {
-  using detail::check_blas;
+inline void multiply_into(const Tensor& result, const Product& product) {
   constexpr std::size_t workspace_bytes = 32 << 20;  // as cuBLAS's manual advises for Hopper
-  const at::Tensor &left = product.left, &right = product.right;
-  const at::Tensor workspace = at::empty({workspace_bytes}, left.options().dtype(at::kByte));
-  detail::BlasMatrix a(right), b(left), c(result);
+  const Tensor &left = product.left, &right = product.right;
+  const Tensor workspace = at::empty({workspace_bytes}, left.options().dtype(at::kByte));
+  BlasMatrix a(right), b(left), c(result);
 
   cublasLtMatmulDescOpaque_t operation{};
   const bool tf32 = left.scalar_type() == at::kFloat && allows_tf32(at::Float32Op::MATMUL);
@@ -83,8 +78,8 @@ inline void multiply_into(const at::Tensor& result, const Product& product) {
                             &c.layout, &best.algo, address(workspace), workspace_bytes, here().stream));
 }
 
-inline at::Tensor multiply(const Product& product, c10::ScalarType type) {
-  at::Tensor result = at::empty({product.left.size(0), product.right.size(0)}, product.left.options().dtype(type));
+inline Tensor multiply(const Product& product, c10::ScalarType type) {
+  Tensor result = at::empty({product.left.size(0), product.right.size(0)}, product.left.options().dtype(type));
   multiply_into(result, product);
   return result;
 }
@@ -92,7 +87,7 @@ inline at::Tensor multiply(const Product& product, c10::ScalarType type) {
 /// For a small result of a long sum, without a bias or an addend. Where it is a little more than Hopper's
 /// multiprocessors hold at once, cuBLAS runs two rounds with many of them idle. So the excess is made on its own, for
 /// which cuBLAS splits the sum.
-inline at::Tensor multiply_deep(const Product& product, c10::ScalarType type) {
+inline Tensor multiply_deep(const Product& product, c10::ScalarType type) {
   constexpr std::int64_t tile_length = 320, tile_width = 128, cluster_width = 4 * tile_width;  // its largest tile
   const std::array sizes{product.left.size(0), product.right.size(0)};
   const int side = sizes[0] > sizes[1] ? 0 : 1;
@@ -100,16 +95,14 @@ inline at::Tensor multiply_deep(const Product& product, c10::ScalarType type) {
                             cluster_width * cluster_width;
   const bool cuts = hopper() && product.left.element_size() == 2 && held < sizes[side] && 3 * sizes[side] <= 4 * held;
   if (!cuts) return multiply(product, type);
-  at::Tensor result = at::empty(sizes, product.left.options().dtype(type));
+  Tensor result = at::empty(sizes, product.left.options().dtype(type));
   for (const auto& [begin, end] : {std::pair{std::int64_t{0}, held}, std::pair{held, sizes[side]}}) {
     Product part = product;
-    at::Tensor& factor = side == 0 ? part.left : part.right;
+    Tensor& factor = side == 0 ? part.left : part.right;
     factor = factor.slice(0, begin, end);
     multiply_into(result.slice(side, begin, end), part);
   }
   return result;
 }
 
-}  // namespace headroom::ops
-
-#endif
+}  // namespace headroom::ops::fused_vit

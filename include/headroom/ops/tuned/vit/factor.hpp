@@ -1,16 +1,13 @@
 // A factor of ViT's products, in whichever form the precision multiplies it.
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
 #include <headroom/kernels/vit/launchers.hpp>
 #include <headroom/ops/fp8_linear.hpp>
-#include <headroom/ops/tuned/product.hpp>
+#include <headroom/ops/tuned/vit/product.hpp>
 
 namespace headroom::ops::fused_vit {
 
 namespace device = kernels::vit;
-using at::Tensor;
 
 inline device::Shape shape_of(const Tensor& x) { return {x.size(0), static_cast<int>(x.size(1))}; }
 
@@ -88,5 +85,3 @@ inline device::WideProduct wide(const Product& product) {
 }
 
 }  // namespace headroom::ops::fused_vit
-
-#endif

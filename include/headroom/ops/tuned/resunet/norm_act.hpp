@@ -2,7 +2,7 @@
 // convolution leaves it out, and its gradient is exactly zero.
 #pragma once
 
-#include <headroom/ops/tuned/volume_filter.hpp>
+#include <headroom/ops/tuned/resunet/filter.hpp>
 
 namespace headroom::ops::volume {
 

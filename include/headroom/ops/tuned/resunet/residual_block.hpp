@@ -3,8 +3,8 @@
 #pragma once
 
 #include <headroom/ops/affine.hpp>
-#include <headroom/ops/tuned/shortcut.hpp>
-#include <headroom/ops/tuned/volume_norm.hpp>
+#include <headroom/ops/tuned/resunet/norm_act.hpp>
+#include <headroom/ops/tuned/resunet/shortcut.hpp>
 
 namespace headroom::ops::volume {
 
@@ -86,7 +86,6 @@ class Block {
   void reach_parts(AutogradContext& context, const Operand& d_first, const Tensor& d_skip,
                    variable_list& gradients) const {
     const Grid grid = grid_of(d_skip);
-
     gradients[first_weight] = first_.empty_gradient();
     if (shortcut_) gradients[shortcut_weight] = shortcut_->empty_gradient();
     for (std::int64_t i = 0, start = 0; i < std::ssize(parts()); start += parts()[i++].size(1)) {
@@ -111,6 +110,7 @@ class Block {
 
 struct ResidualBlock : torch::autograd::Function<ResidualBlock> {
   static Tensor forward(AutogradContext* context, at::TensorList inputs, bool projects, bool keeps) {
+    const c10::DeviceGuard card(inputs.back().device());
     Block::Kept kept;
     Tensor y = Block(inputs, projects, product_type(inputs.back())).forward(kept, keeps);
     variable_list saved{kept.first.values, kept.first.moments, kept.second.values, kept.second.moments};
@@ -121,6 +121,7 @@ struct ResidualBlock : torch::autograd::Function<ResidualBlock> {
   }
 
   static variable_list backward(AutogradContext* context, variable_list& output_gradients) {
+    expect_first_derivative();
     const variable_list saved = context->get_saved_variables();
     const Block block(at::TensorList(saved).slice(4), context->saved_data["projects"].toBool(),
                       output_gradients[0].scalar_type());

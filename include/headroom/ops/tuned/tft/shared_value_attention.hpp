@@ -1,9 +1,7 @@
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
 #include <headroom/ops/tft_operands.hpp>
-#include <headroom/ops/tuned/pass.hpp>
+#include <headroom/ops/tuned/tft/pass.hpp>
 
 #include <cmath>
 
@@ -70,5 +68,3 @@ inline Tensor shared_value_attention(const Tensor& queries, const Tensor& x, con
 }
 
 }  // namespace headroom::ops::tft
-
-#endif

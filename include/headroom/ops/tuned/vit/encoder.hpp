@@ -1,8 +1,6 @@
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
-#include <headroom/ops/tuned/vit_pass.hpp>
+#include <headroom/ops/tuned/vit/pass.hpp>
 #include <headroom/precision/scope.hpp>
 
 namespace headroom::ops::fused_vit {
@@ -35,23 +33,23 @@ inline Tensor embed(const Tensor& images, const VitWeights& weights) {
 /// A node for each stage, so that gradients arrive as they are made, and ranks can send them meanwhile.
 struct Stage : torch::autograd::Function<Stage> {
   /// inputs: the tokens, then the stage's parameters.
-  static Tensor forward(torch::autograd::AutogradContext* context, at::TensorList inputs,
-                        const c10::intrusive_ptr<Pass>& pass, std::size_t stage) {
-    context->saved_data["pass"] = c10::IValue::make_capsule(pass);
+  static Tensor forward(AutogradContext* context, at::TensorList inputs, const c10::intrusive_ptr<Pass>& pass,
+                        std::size_t stage) {
+    save_object(context, pass);
     context->saved_data["stage"] = static_cast<std::int64_t>(stage);
     return pass->forward(stage, inputs[0].detach());  // the pass keeps it, and must not own its own nodes
   }
 
-  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
-                                                 const torch::autograd::variable_list& of_y) {
-    const auto pass = c10::static_intrusive_pointer_cast<Pass>(context->saved_data["pass"].toCapsule());
-    auto gradients = pass->backward(context->saved_data["stage"].toInt(), of_y[0]);
+  static variable_list backward(AutogradContext* context, const variable_list& of_y) {
+    expect_first_derivative();
+    auto gradients = saved_object<Pass>(context)->backward(context->saved_data["stage"].toInt(), of_y[0]);
     gradients.resize(gradients.size() + 2);  // for `pass` and `stage`
     return gradients;
   }
 };
 
 inline Tensor encode(const Tensor& images, const VitWeights& weights) {
+  const c10::DeviceGuard card(images.device());
   const bool trains = at::GradMode::is_enabled();
   const auto pass = c10::make_intrusive<Pass>(weights, product_type(weights.positions), trains);
   Tensor x = embed(images, weights);
@@ -69,5 +67,3 @@ inline Tensor encode(const Tensor& images, const VitWeights& weights) {
 }
 
 }  // namespace headroom::ops::fused_vit
-
-#endif

@@ -1,8 +1,7 @@
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
-#include <headroom/ops/tuned/gate_add_norm.hpp>
+#include <headroom/ops/affine.hpp>
+#include <headroom/ops/tuned/tft/pass.hpp>
 
 namespace headroom::ops::tft {
 
@@ -40,5 +39,3 @@ inline Tensor quantile_loss(const Tensor& x, const Affine& head, const Tensor& t
 }
 
 }  // namespace headroom::ops::tft
-
-#endif

@@ -1,10 +1,8 @@
 // ViT's blocks and last norm, forward and backward, with the derivatives written out.
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
-#include <headroom/ops/tuned/vit_attention.hpp>
-#include <headroom/ops/tuned/vit_factor.hpp>
+#include <headroom/ops/tuned/vit/attention.hpp>
+#include <headroom/ops/tuned/vit/factor.hpp>
 #include <headroom/ops/vit_weights.hpp>
 
 namespace headroom::ops::fused_vit {
@@ -266,5 +264,3 @@ class Pass : public torch::CustomClassHolder {
 };
 
 }  // namespace headroom::ops::fused_vit
-
-#endif

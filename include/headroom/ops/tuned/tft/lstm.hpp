@@ -1,10 +1,8 @@
 // The inputs of all steps go through one product, and a resident kernel does the rest. Sums and the cell are float32.
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
 #include <headroom/ops/tft_operands.hpp>
-#include <headroom/ops/tuned/pass.hpp>
+#include <headroom/ops/tuned/tft/pass.hpp>
 #include <headroom/precision/scope.hpp>
 
 namespace headroom::ops::tft {
@@ -128,5 +126,3 @@ inline LstmOutput lstm(const Tensor& x, const LstmState& state, at::TensorList w
 }
 
 }  // namespace headroom::ops::tft
-
-#endif

@@ -2,15 +2,14 @@
 // cast and each bias's gradient; a pass spends one on all that it takes, and one on all that it sums.
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
-#include <headroom/ops/tuned/copies.hpp>
-
-#include <c10/core/DeviceGuard.h>
+#include <headroom/ops/tuned/tft/copies.hpp>
+#include <headroom/ops/tuned/tft/products.hpp>
 
 #include <functional>
 
 namespace headroom::ops::tft {
+
+inline bool fuses_rows(const Tensor& x, std::int64_t width) { return fuses(x) && width <= device::max_width; }
 
 /// What has a gradient within a pass: a stack of its inputs, or a temporary. It is absent if `value` is undefined.
 struct Operand {
@@ -95,19 +94,17 @@ struct Tape : torch::CustomClassHolder {
 };
 
 struct Node : torch::autograd::Function<Node> {
-  using Context = torch::autograd::AutogradContext;
-
-  static std::vector<Tensor> forward(Context* context, at::TensorList /*inputs*/,
+  static std::vector<Tensor> forward(AutogradContext* context, at::TensorList /*inputs*/,
                                      const c10::intrusive_ptr<Tape>& tape) {
     context->set_materialize_grads(false);
-    context->saved_data["tape"] = c10::IValue::make_capsule(tape);
+    save_object(context, tape);
     return std::exchange(tape->results, {});
   }
 
-  static std::vector<Tensor> backward(Context* context, const std::vector<Tensor>& given) {
-    const auto tape = c10::static_intrusive_pointer_cast<Tape>(context->saved_data["tape"].toCapsule());
-    TORCH_CHECK(tape->backward && !at::GradMode::is_enabled(),
-                "a tuned TFT overwrites what it saved, so it has one backward pass and no second derivative");
+  static std::vector<Tensor> backward(AutogradContext* context, const std::vector<Tensor>& given) {
+    expect_first_derivative();
+    const auto tape = saved_object<Tape>(context);
+    TORCH_CHECK(tape->backward, "a tuned TFT overwrites what it saved, so its backward pass can run only once");
     const Untracked untracked;
     Gradients gradients = tape->start(given);
     std::exchange(tape->backward, nullptr)(gradients);
@@ -176,28 +173,4 @@ class Pass {
   c10::intrusive_ptr<detail::Tape> tape_ = c10::make_intrusive<detail::Tape>();
 };
 
-/// [stack, ..., columns] as [stack, rows, columns].
-inline Tensor matrices(const Tensor& x) { return x.view({x.size(0), -1, x.size(-1)}); }
-
-/// Of two stacks of matrices. The result's type is theirs, or float32.
-inline Tensor product(const Tensor& a, const Tensor& b, c10::ScalarType type) {
-  return type == a.scalar_type() ? at::bmm(a, b) : at::bmm(a, b, type);
-}
-inline Tensor product(const Tensor& a, const Tensor& b) { return at::bmm(a, b); }
-
-inline void set_product(Tensor result, const Tensor& a, const Tensor& b) {
-  result.scalar_type() == a.scalar_type() ? at::bmm_out(result, a, b) : at::bmm_out(result, a, b, result.scalar_type());
-}
-
-inline void add_product(Tensor sum, const Tensor& a, const Tensor& b) {
-  sum.scalar_type() == a.scalar_type() ? sum.baddbmm_(a, b) : at::baddbmm_out(sum, sum, a, b, sum.scalar_type());
-}
-
-/// The gradient of `weight` in a linear layer, given that of its result.
-inline Tensor weight_gradient(const Tensor& of_result, const Tensor& x) {
-  return product(of_result.mT(), x, at::kFloat);
-}
-
 }  // namespace headroom::ops::tft
-
-#endif

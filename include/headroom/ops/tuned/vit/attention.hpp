@@ -1,8 +1,6 @@
 // Attention on packed queries, keys and values, with a backward pass to call by hand.
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
 #include <headroom/kernels/vit/launchers.hpp>
 #include <headroom/ops/tuned/support.hpp>
 
@@ -11,7 +9,6 @@
 namespace headroom::ops::fused_vit {
 
 namespace device = kernels::vit;
-using at::Tensor;
 
 /// Our kernels where a head fits on chip. Otherwise LibTorch's choice of kernel, on views of the same tensors.
 class Attention {
@@ -64,5 +61,3 @@ class Attention {
 };
 
 }  // namespace headroom::ops::fused_vit
-
-#endif

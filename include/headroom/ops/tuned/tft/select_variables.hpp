@@ -2,9 +2,7 @@
 // layers folded, no embedding is ever made, and what is left of the variables' networks is one batched product.
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
-#include <headroom/ops/tuned/gated_residual.hpp>
+#include <headroom/ops/tuned/tft/gated_residual.hpp>
 #include <headroom/precision/scope.hpp>
 
 namespace headroom::ops::tft {
@@ -165,5 +163,3 @@ inline Tensor select_variables(const Tensor& x, const Tensor& context, const Sel
 }
 
 }  // namespace headroom::ops::tft
-
-#endif

@@ -1,8 +1,6 @@
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
-#include <headroom/ops/tuned/gate_add_norm.hpp>
+#include <headroom/ops/tuned/tft/gate_add_norm.hpp>
 
 namespace headroom::ops::tft {
 
@@ -92,5 +90,3 @@ inline Tensor gated_residuals(const Tensor& x, const Tensor& context, std::span<
 }
 
 }  // namespace headroom::ops::tft
-
-#endif

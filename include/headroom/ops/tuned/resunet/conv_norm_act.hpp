@@ -1,7 +1,7 @@
 // A periodic convolution, instance norm and PReLU, after an optional upsampling that the backward pass remakes.
 #pragma once
 
-#include <headroom/ops/tuned/volume_norm.hpp>
+#include <headroom/ops/tuned/resunet/norm_act.hpp>
 
 namespace headroom::ops::volume {
 
@@ -10,6 +10,7 @@ class ConvNormAct : public torch::autograd::Function<ConvNormAct> {
   /// The convolution reads `x` on `grid`, which is its own or about double that.
   static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight, const Tensor& bias,
                         const Tensor& slope, std::int64_t stride, const std::vector<std::int64_t>& grid) {
+    const c10::DeviceGuard card(x.device());
     const c10::ScalarType type = product_type(x);
     const Convolved convolved =
         Convolved::of(Filter(weight, type, {static_cast<int>(stride)}), {read(x, type, to_grid(grid))});
@@ -20,6 +21,7 @@ class ConvNormAct : public torch::autograd::Function<ConvNormAct> {
   }
 
   static variable_list backward(AutogradContext* context, variable_list& output_gradients) {
+    expect_first_derivative();
     const variable_list saved = context->get_saved_variables();
     const Tensor &x = saved[0], &weight = saved[1], &bias = saved[2], &slope = saved[3];
     const Convolved convolved{saved[4], saved[5]};

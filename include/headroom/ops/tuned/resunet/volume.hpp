@@ -7,10 +7,7 @@
 
 namespace headroom::ops::volume {
 
-using at::Tensor;
 using kernels::resunet::Grid;
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
 
 inline Grid to_grid(at::IntArrayRef sides) {
   return {c10::checked_convert<int>(sides[0], "a side"), c10::checked_convert<int>(sides[1], "a side"),
@@ -31,8 +28,7 @@ inline Tensor empty(std::int64_t items, const Grid& grid, std::int64_t channels,
 inline Tensor packed(const Tensor& x, c10::ScalarType type) {
   Tensor last = x.permute({0, 2, 3, 4, 1});
   const bool whole = x.size(1) == padded(x.size(1));
-  const bool aligned = reinterpret_cast<std::uintptr_t>(x.const_data_ptr()) % 16 == 0;
-  if (whole && aligned && last.is_contiguous() && x.scalar_type() == type) return last;
+  if (whole && kernels::aligned(x.const_data_ptr()) && last.is_contiguous() && x.scalar_type() == type) return last;
   Tensor volume = empty(x.size(0), grid_of(last), x.size(1), x.options().dtype(type));
   if (!whole) volume.zero_();
   volume.narrow(4, 0, x.size(1)).copy_(last);

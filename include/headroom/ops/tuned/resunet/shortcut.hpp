@@ -2,7 +2,7 @@
 // is allowed everywhere. No norm follows it, so rounded weights would show in the loss: float32 does the same here.
 #pragma once
 
-#include <headroom/ops/tuned/volume_filter.hpp>
+#include <headroom/ops/tuned/resunet/filter.hpp>
 
 namespace headroom::ops::volume {
 

@@ -1,78 +1,15 @@
-// Mamba-2's layers on our kernels, with cuBLAS for the two projections.
+// One Mamba-2 layer after its norm, with cuBLAS for the two projections.
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
-#include <headroom/kernels/mamba2/launchers.hpp>
 #include <headroom/ops/mamba_weights.hpp>
-#include <headroom/ops/tuned/support.hpp>
+#include <headroom/ops/tuned/mamba2/partial_sums.hpp>
 
 namespace headroom::ops::fused_mamba {
-
-namespace k = kernels::mamba2;
-using at::Tensor;
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
-
-inline k::Types types_of(const Tensor& activation, const Tensor& weight) {
-  return {kernel_type(activation), kernel_type(weight), allows_tf32(at::Float32Op::MATMUL)};
-}
 
 template <class Record>
 Tensor records(std::int64_t count, const Tensor& beside) {
   return at::empty({count, sizeof(Record)}, beside.options().dtype(at::kByte));
 }
-
-/// Gradients of small weights, which kernels leave as rows of partial sums.
-class PartialSums {
- public:
-  float* add(const Tensor& weight, std::int64_t rows) {
-    const Tensor& parts = parts_.emplace_back(at::empty({rows, weight.numel()}, weight.options().dtype(at::kFloat)));
-    const Tensor& result = results_.emplace_back(at::empty_like(weight));
-    sums_.each.at(sums_.count++) = {address<float>(parts), rows, static_cast<int>(weight.numel()), address(result)};
-    return address<float>(parts);
-  }
-
-  /// In the order in which they were added.
-  variable_list finish(const k::Types& types) {
-    k::sum_parts(here(), types, sums_);
-    return std::move(results_);
-  }
-
- private:
-  k::Sums sums_{};
-  variable_list parts_, results_;
-};
-
-/// Returns `residual + update` in the weight's type, and its norm in the update's. Each is [rows, d_model].
-struct AddNorm : torch::autograd::Function<AddNorm> {
-  static k::Norm norm_of(const Tensor& x, const Tensor& weight) {
-    return {x.size(0), static_cast<int>(x.size(1)), address(weight)};
-  }
-
-  static variable_list forward(AutogradContext* context, const std::optional<Tensor>& residual, const Tensor& update,
-                               const Tensor& weight) {
-    const Tensor sum = at::empty_like(update, weight.options()), normed = at::empty_like(update);
-    k::add_norm(here(), types_of(update, weight), norm_of(update, weight), residual ? address(*residual) : nullptr,
-                address(update), address(sum), address(normed));
-    context->set_materialize_grads(false);
-    context->save_for_backward({sum, weight});
-    context->saved_data["adds"] = residual.has_value();
-    return {sum, normed};
-  }
-
-  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
-    const variable_list saved = context->get_saved_variables();
-    const Tensor &sum = saved[0], &weight = saved[1], &d_sum = gradients[0], d_normed = gradients[1].contiguous();
-    const k::Types types = types_of(d_normed, weight);
-    const bool adds = context->saved_data["adds"].toBool(), same_type = types.compute == types.weights;
-    const Tensor d_update = at::empty_like(d_normed), wide = adds && !same_type ? at::empty_like(sum) : Tensor();
-    PartialSums sums;
-    k::add_norm_backward(here(), types, norm_of(sum, weight), address(sum), address(d_sum), address(d_normed),
-                         address(wide), address(d_update), sums.add(weight, k::norm_parts(here(), sum.size(0))));
-    return {adds && same_type ? d_update : wide, d_update, sums.finish(types)[0]};
-  }
-};
 
 /// The gradient of a linear layer's weight, which is not rounded to the activations' type on its way.
 inline Tensor weight_gradient(const Tensor& d_output, const Tensor& input, c10::ScalarType type) {
@@ -107,14 +44,14 @@ class Mixer {
     Tensor used = multiplied(projected_);
     at::mm_out(used, input_, weights_.in.t());
     mixed_ = rows_of(shape_.mixed());
-    k::conv(on_, types_, shape_, filter(), address(projected_), address(mixed_));
-    steps_ = records<k::Steps>(shape_.chunks() * shape_.heads, input_);
-    k::steps(on_, types_, shape_, head_weights(), address(projected_), address<k::Steps>(steps_));
+    device::conv(on_, types_, shape_, filter(), address(projected_), address(mixed_));
+    steps_ = records<device::Steps>(shape_.chunks() * shape_.heads, input_);
+    device::steps(on_, types_, shape_, head_weights(), address(projected_), address<device::Steps>(steps_));
     y_ = rows_of(shape_.inner());
-    k::scan(on_, types_, scan(k::scan_needs_states(on_, types_, shape_) ? states() : Tensor()), address(y_));
+    device::scan(on_, types_, scan(device::scan_needs_states(on_, types_, shape_) ? states() : Tensor()), address(y_));
     if (!trains) mixed_.reset();
     const Tensor normed = trains ? rows_of(shape_.inner()) : y_;
-    k::gate_norm(on_, types_, shape_, address(weights_.norm), address(projected_), address(y_), address(normed));
+    device::gate_norm(on_, types_, shape_, address(weights_.norm), address(projected_), address(y_), address(normed));
     return at::mm(normed, weights_.out.t());
   }
 
@@ -136,55 +73,56 @@ class Mixer {
   [[nodiscard]] Tensor rows_of(std::int64_t width) const { return at::empty({shape_.rows(), width}, input_.options()); }
   [[nodiscard]] Tensor multiplied(const Tensor& rows) const { return rows.narrow(1, 0, weights_.in.size(0)); }
   [[nodiscard]] Tensor states() const { return at::empty({shape_.state_elements()}, input_.options()); }
-  [[nodiscard]] k::Scan scan(const Tensor& states) const {
-    return {shape_, address(mixed_), address<k::Steps>(steps_), address(states)};
+  [[nodiscard]] device::Scan scan(const Tensor& states) const {
+    return {shape_, address(mixed_), address<device::Steps>(steps_), address(states)};
   }
-  [[nodiscard]] k::Filter filter() const { return {address(weights_.conv.weight), address(weights_.conv.bias)}; }
-  [[nodiscard]] k::HeadWeights head_weights() const {
+  [[nodiscard]] device::Filter filter() const { return {address(weights_.conv.weight), address(weights_.conv.bias)}; }
+  [[nodiscard]] device::HeadWeights head_weights() const {
     return {address(weights_.scan.dt_bias), address(weights_.scan.a_log), address(weights_.scan.skip)};
   }
 
   /// Turns the gradient of the gated norm into y's, and returns that norm.
   Tensor gate_backward(const Tensor& gradient) {
     Tensor normed = rows_of(shape_.inner());
-    k::gate_norm_backward(on_, types_, shape_, address(weights_.norm), address(projected_), address(y_),
-                          address(gradient), address(normed), address(d_projected_),
-                          sums_.add(weights_.norm, k::norm_parts(on_, shape_.rows())));
+    device::gate_norm_backward(on_, types_, shape_, address(weights_.norm), address(projected_), address(y_),
+                               address(gradient), address(normed), address(d_projected_),
+                               sums_.add(weights_.norm, device::norm_parts(on_, shape_.rows())));
     return normed;
   }
 
   /// Returns the gradient of x, b and c.
   Tensor scan_backward(Tensor d_y) {
-    const int groups = k::scan_groups(on_, shape_), keys = 2 * shape_.state;
+    const int groups = device::scan_groups(on_, shape_), keys = 2 * shape_.state;
     Tensor d_mixed = rows_of(shape_.mixed());
     const Tensor grouped = groups > 1 ? at::empty({groups, shape_.rows(), keys}, input_.options()) : Tensor();
     const Tensor step_sums =
-        records<k::StepSums>(k::scan_passes(types_, shape_) * shape_.chunks() * shape_.bands(), input_);
-    k::scan_backward(
-        on_, types_, scan(states()),
-        {address(d_y), address(states()), address(d_mixed), address(grouped), address<k::StepSums>(step_sums), groups});
+        records<device::StepSums>(device::scan_passes(types_, shape_) * shape_.chunks() * shape_.bands(), input_);
+    device::scan_backward(on_, types_, scan(states()),
+                          {address(d_y), address(states()), address(d_mixed), address(grouped),
+                           address<device::StepSums>(step_sums), groups});
     d_y.reset();
     if (groups > 1) {
       Tensor d_keys = d_mixed.narrow(1, shape_.inner(), keys);
       at::sum_out(d_keys, grouped, 0);
     }
     const auto by_chunk = [&](const Tensor& weight) { return sums_.add(weight, shape_.chunks()); };
-    k::steps_backward(on_, types_, shape_, head_weights(), address<k::Steps>(steps_), address<k::StepSums>(step_sums),
-                      address(d_projected_),
-                      {by_chunk(weights_.scan.dt_bias), by_chunk(weights_.scan.a_log), by_chunk(weights_.scan.skip)});
+    device::steps_backward(
+        on_, types_, shape_, head_weights(), address<device::Steps>(steps_), address<device::StepSums>(step_sums),
+        address(d_projected_),
+        {by_chunk(weights_.scan.dt_bias), by_chunk(weights_.scan.a_log), by_chunk(weights_.scan.skip)});
     return d_mixed;
   }
 
   void conv_backward(const Tensor& d_mixed) {
-    const auto by_block = [&](const Tensor& weight) { return sums_.add(weight, k::conv_parts(shape_)); };
-    k::conv_backward(on_, types_, shape_, filter(), address(projected_), address(d_mixed), address(d_projected_),
-                     {by_block(weights_.conv.weight), by_block(weights_.conv.bias)});
+    const auto by_block = [&](const Tensor& weight) { return sums_.add(weight, device::conv_parts(shape_)); };
+    device::conv_backward(on_, types_, shape_, filter(), address(projected_), address(d_mixed), address(d_projected_),
+                          {by_block(weights_.conv.weight), by_block(weights_.conv.bias)});
   }
 
   MambaWeights weights_;  // `in` and `out` have the input's type, and `in` has aligned rows
   Tensor input_;
-  k::Types types_;
-  k::Shape shape_;
+  device::Types types_;
+  device::Shape shape_;
   kernels::Launch on_ = here();
   Tensor projected_, mixed_, steps_, y_, d_projected_;
   PartialSums sums_;
@@ -218,6 +156,7 @@ struct Mix : torch::autograd::Function<Mix> {
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& d_outputs) {
+    expect_first_derivative();
     const variable_list saved = context->get_saved_variables();
     Mixer mixer = mixer_of(saved, context->saved_data["length"].toInt());
     mixer.restore(at::TensorList(saved).slice(operands));
@@ -227,28 +166,4 @@ struct Mix : torch::autograd::Function<Mix> {
   }
 };
 
-inline bool covers(const Tensor& input, const MambaWeights& layer) {
-  const auto weights = layer.norm.scalar_type();
-  return fuses(input) && (weights == at::kFloat || weights == product_type(input)) &&
-         layer.head_dim() % k::size_multiple == 0 && layer.state() % k::size_multiple == 0 &&
-         layer.pre_norm.numel() <= k::max_d_model;
-}
-
-inline Tensor stack(Tensor input, const std::vector<MambaWeights>& layers, const Tensor& norm) {
-  const c10::DeviceGuard card(input.device());
-  const std::vector<std::int64_t> sizes = input.sizes().vec();
-  std::optional<Tensor> residual;
-  Tensor update = input.to(product_type(input)).flatten(0, 1).contiguous();
-  input.reset();
-  for (const MambaWeights& layer : layers) {
-    const variable_list stream = AddNorm::apply(residual, update, layer.pre_norm);
-    residual = stream[0];
-    update.reset();
-    update = Mix::of(stream[1], sizes[1], layer);
-  }
-  return AddNorm::apply(residual, update, norm)[1].view(sizes);
-}
-
 }  // namespace headroom::ops::fused_mamba
-
-#endif

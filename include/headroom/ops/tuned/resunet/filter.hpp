@@ -1,7 +1,8 @@
 // The three passes of a convolution over volumes.
 #pragma once
 
-#include <headroom/ops/tuned/volume.hpp>
+#include <headroom/ops/tuned/resunet/volume.hpp>
+#include <headroom/ops/tuned/scratch.hpp>
 
 namespace headroom::ops::volume {
 
@@ -10,11 +11,15 @@ struct Geometry {
   bool periodic = true;  // or else padded with zeros, by half the kernel
 };
 
-/// Whether our kernels convolve `x` with an odd, cubic kernel of this size. They have no IEEE float32 products,
-/// which PyTorch uses for a kernel of 1 even where cuDNN may use TF32.
+/// Whether the tuned path is on for `x`, which then travels as a volume. The kernels have no IEEE float32 products.
+inline bool takes(const Tensor& x) {
+  return fuses(x) && x.numel() > 0 && (product_type(x) != at::kFloat || allows_tf32(at::Float32Op::CONV));
+}
+
+/// The same for an odd, cubic kernel of this size. With a kernel of 1, PyTorch's float32 is IEEE even where cuDNN may
+/// use TF32.
 inline bool convolves(const Tensor& x, std::int64_t kernel) {
-  return fuses(x) && x.numel() > 0 && kernel <= kernels::resunet::widest_kernel &&
-         (product_type(x) != at::kFloat || (kernel > 1 && allows_tf32(at::Float32Op::CONV)));
+  return takes(x) && kernel <= kernels::resunet::widest_kernel && (kernel > 1 || product_type(x) != at::kFloat);
 }
 
 class Filter {
@@ -51,7 +56,7 @@ class Filter {
     kernels::resunet::convolve(here(), problem(x.first.data),
                                {x.first.raw(), static_cast<int>(inputs() - x.second_channels), address(x.second.data)},
                                raw(weight_), {address(y), false, address<float>(floats), address<double>(moments)},
-                               scratch());
+                               scratch_beside(weight_));
     return y;
   }
 
@@ -59,7 +64,7 @@ class Filter {
   [[nodiscard]] Tensor input_gradient(const Operand& dy, const Grid& grid, const Tensor& onto = {}) const {
     Tensor dx = onto.defined() ? onto : empty(dy.data.size(0), grid, inputs(), dy.options());
     kernels::resunet::input_gradient(here(), problem(dx), dy.raw(), raw(weight_),
-                                     {address(dx), onto.defined(), nullptr, nullptr}, scratch());
+                                     {address(dx), onto.defined(), nullptr, nullptr}, scratch_beside(weight_));
     return dx;
   }
 
@@ -67,7 +72,8 @@ class Filter {
 
   /// Fills `gradient`, which may be a range of a larger one's input channels.
   void write_gradient(const Operand& dy, const Operand& x, const Tensor& gradient) const {
-    kernels::resunet::filter_gradient(here(), problem(x.data), dy.raw(), x.raw(), raw(gradient), scratch());
+    kernels::resunet::filter_gradient(here(), problem(x.data), dy.raw(), x.raw(), raw(gradient),
+                                      scratch_beside(weight_));
   }
 
   [[nodiscard]] Tensor gradient(const Operand& dy, const Operand& x) const {
@@ -90,13 +96,6 @@ class Filter {
 
   [[nodiscard]] kernels::resunet::Filter raw(const Tensor& weight) const {
     return {address(weight), kernel_type(weight), weight.stride(0), address<float>(peak_)};
-  }
-
-  /// The allocator hands memory on in stream order, so it may be freed once its kernels are queued.
-  [[nodiscard]] kernels::resunet::Scratch scratch() const {
-    return [options = weight_.options().dtype(at::kByte), held = variable_list()](std::int64_t bytes) mutable {
-      return held.emplace_back(at::empty({bytes}, options)).data_ptr();
-    };
   }
 
   Tensor weight_, peak_;

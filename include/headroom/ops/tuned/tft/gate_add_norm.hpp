@@ -1,13 +1,9 @@
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
 #include <headroom/ops/tft_operands.hpp>
-#include <headroom/ops/tuned/pass.hpp>
+#include <headroom/ops/tuned/tft/pass.hpp>
 
 namespace headroom::ops::tft {
-
-inline bool fuses_rows(const Tensor& x, std::int64_t width) { return fuses(x) && width <= device::max_width; }
 
 /// One member of each of `wholes`.
 template <class Wholes, class Member>
@@ -27,23 +23,6 @@ inline Layers take_layers(Pass& pass, const std::vector<Affine>& layers, c10::Sc
   const Operand weight = pass.take(each(layers, &Affine::weight), weight_type);
   const Operand bias = pass.take_summed(each(layers, &Affine::bias));
   return {weight, bias};
-}
-
-/// `a.mT() b`, for dense stacks with many rows. cuBLAS shares a lone product's sum between blocks, but not a stack's,
-/// and small results would leave most of the card idle.
-inline Tensor long_product(const Tensor& a, const Tensor& b) {
-  constexpr std::int64_t tile = 128 * 128, fewest_rows = 4096, shortest_part = 128;
-  const std::int64_t stack = a.size(0), rows = a.size(1);
-  if (stack == 1 || rows < fewest_rows) return product(a.mT(), b);
-  const std::int64_t results = stack * std::max(a.size(2) * b.size(2), tile / 4);
-  const std::int64_t enough = here().multiprocessors * tile * (a.scalar_type() == at::kFloat ? 2 : 1);
-  std::int64_t parts = 1;
-  for (std::int64_t more = 2; parts < enough / results && more <= rows / shortest_part; ++more) {
-    if (rows % more == 0) parts = more;
-  }
-  if (parts == 1) return product(a.mT(), b);
-  const Tensor sums = weight_gradient(a.view({stack * parts, -1, a.size(2)}), b.view({stack * parts, -1, b.size(2)}));
-  return sums.unflatten(0, {stack, parts}).sum(1).to(a.scalar_type());
 }
 
 /// The end of a stack of networks: an outer layer if they have one, the gate's layer, and the gated norm.
@@ -146,5 +125,3 @@ inline Tensor gate_add_norm(const Tensor& x, const Tensor& skip, const GateWeigh
 }
 
 }  // namespace headroom::ops::tft
-
-#endif

@@ -1,14 +1,11 @@
 #pragma once
 
-#ifdef HEADROOM_KERNELS
-
 #include <headroom/kernels/tft/launchers.hpp>
 #include <headroom/ops/tuned/support.hpp>
 
 namespace headroom::ops::tft {
 
 namespace device = kernels::tft;
-using at::Tensor;
 
 inline device::Array array(const Tensor& x) {
   return x.defined() ? device::Array{x.data_ptr(), kernel_type(x)} : device::Array{};
@@ -20,7 +17,7 @@ class Copies {
   /// [parts, ...], dense, aligned and in `type`. A lone part that is all that already is not copied.
   Tensor stack(at::TensorList parts, c10::ScalarType type) {
     const Tensor& first = parts[0];
-    const bool aligned = reinterpret_cast<std::uintptr_t>(first.data_ptr()) % 16 == 0;
+    const bool aligned = kernels::aligned(first.data_ptr());
     if (parts.size() == 1 && first.scalar_type() == type && first.is_contiguous() && aligned) return first.unsqueeze(0);
     at::DimVector shape(first.sizes());
     shape.insert(shape.begin(), std::ssize(parts));
@@ -62,5 +59,3 @@ class Copies {
 };
 
 }  // namespace headroom::ops::tft
-
-#endif
