@@ -1,11 +1,10 @@
 """The fused liquid cell, against the peer in float64."""
 
-import copy
 import random
 
 import pytest
 import torch
-from model_pairs import Spec, assert_same_step, convert, peer_step, started_tool
+from model_pairs import Spec, assert_near_float64, convert, started_tool, step_of_copy
 
 
 def liquid(units, features=3, length=2, unfolds=2):
@@ -15,10 +14,8 @@ def liquid(units, features=3, length=2, unfolds=2):
 def assert_follows_float64(tool, spec, peer, batch, device, modes=("train", "infer")):
     for mode in modes:
         ours, reply = tool.step(spec, peer, batch, "f32", mode, device=device, kernels="tuned")
-        exact = copy.deepcopy(peer)
-        theirs = peer_step(exact, convert(exact, batch, "f64", device), "f64", mode)
         assert reply["stock_ops"] == []
-        assert_same_step({name: value.double() for name, value in ours.items()}, theirs, 3e-5, floor=1e-2)
+        assert_near_float64(ours, step_of_copy(peer, batch, "f64", device, mode), 3e-5, floor=1e-2)
 
 
 @pytest.mark.parametrize("seed", range(8))

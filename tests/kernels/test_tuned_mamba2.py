@@ -1,11 +1,10 @@
 """Mamba-2's fused layers, against the peer in float64."""
 
-import copy
 import random
 
 import pytest
 import torch
-from model_pairs import Spec, assert_same_step, convert, peer_step
+from model_pairs import Spec, assert_near_float64, convert, step_of_copy
 
 pytestmark = pytest.mark.gpu
 FORMS = [("f32", True), ("bf16-mixed", True), ("bf16-mixed", False)]  # with Hopper's instructions or without
@@ -28,11 +27,6 @@ def with_long_memory(spec, items):
     return peer, batch
 
 
-def step_on_the_card(peer, batch, precision):
-    peer = copy.deepcopy(peer)
-    return peer_step(peer, convert(peer, batch, precision, "cuda"), precision)
-
-
 def worst_error(step, exact):
     least = FLOOR * torch.cat([value.flatten() for name, value in exact.items() if name != "loss"]).norm()
     return float(max((step[name] - value).norm() / max(value.norm(), least) for name, value in exact.items()))
@@ -40,13 +34,13 @@ def worst_error(step, exact):
 
 def assert_follows_float64(tool, spec, peer, batch, forms=FORMS):
     """How far 16 bits stray depends much on the shape, so PyTorch's own error sets their limit."""
-    exact = step_on_the_card(peer, batch, "f64")
-    tolerances = {"f32": 2e-4, "bf16-mixed": 2 * worst_error(step_on_the_card(peer, batch, "bf16-mixed"), exact)}
+    exact = step_of_copy(peer, batch, "f64", "cuda")
+    tolerances = {"f32": 2e-4, "bf16-mixed": 2 * worst_error(step_of_copy(peer, batch, "bf16-mixed", "cuda"), exact)}
     for precision, hopper in forms:
         request = dict(device="cuda", kernels="tuned", hopper=hopper)
         ours, reply = tool.step(spec, peer, batch, precision, **request)
         assert reply["stock_ops"] == []
-        assert_same_step({name: value.double() for name, value in ours.items()}, exact, tolerances[precision], FLOOR)
+        assert_near_float64(ours, exact, tolerances[precision], FLOOR)
         assert torch.equal(tool.step(spec, peer, batch, precision, "infer", **request)[0]["loss"], ours["loss"])
 
 

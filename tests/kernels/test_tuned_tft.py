@@ -1,11 +1,10 @@
 """TFT's fused ops, against the peer in float64."""
 
-import copy
 import random
 
 import pytest
 import torch
-from model_pairs import Spec, assert_same_step, convert, peer_step
+from model_pairs import Spec, assert_near_float64, convert, step_of_copy
 
 pytestmark = pytest.mark.gpu
 TOLERANCES = {"f32": 2e-4, "bf16-mixed": 4e-2}
@@ -24,12 +23,10 @@ def away_from_the_kink(spec, items):
 
 def assert_follows_float64(tool, spec, items, precision, stock_ops=(), **request):
     peer, batch = away_from_the_kink(spec, items)
-    exact = copy.deepcopy(peer)
-    theirs = peer_step(exact, convert(exact, batch, "f64"), "f64")
     request |= dict(device="cuda", kernels="tuned", ieee=True)
     ours, reply = tool.step(spec, peer, batch, precision, **request)
     assert reply["stock_ops"] == list(stock_ops)
-    assert_same_step({name: value.double() for name, value in ours.items()}, theirs, TOLERANCES[precision])
+    assert_near_float64(ours, step_of_copy(peer, batch, "f64"), TOLERANCES[precision])
     assert torch.equal(tool.step(spec, peer, batch, precision, "infer", **request)[0]["loss"], ours["loss"])
     return reply
 
@@ -66,8 +63,7 @@ def test_pure_bf16(tool):
     batch = convert(peer, batch, "bf16")
     ours, reply = tool.step(spec, peer, batch, "bf16", device="cuda", kernels="tuned")
     assert ({value.dtype for value in ours.values()}, reply["stock_ops"]) == ({torch.bfloat16}, [])
-    theirs = peer_step(peer, convert(peer, batch, "f64"), "f64")
-    assert_same_step({name: value.double() for name, value in ours.items()}, theirs, 5e-2, floor=1e-2)
+    assert_near_float64(ours, step_of_copy(peer, batch, "f64"), 5e-2, floor=1e-2)
 
 
 @pytest.mark.parametrize("hopper", [True, False])

@@ -1,11 +1,10 @@
 """ViT's fused encoder, against the peer in float64, and `fp8` against stock's and against bf16."""
 
-import copy
 import random
 
 import pytest
 import torch
-from model_pairs import Spec, assert_same_step, convert, peer_step, relative_error
+from model_pairs import Spec, assert_near_float64, convert, relative_error, step_of_copy
 from safetensors.torch import save_file
 
 pytestmark = pytest.mark.gpu
@@ -23,15 +22,14 @@ def vit(side, head_dim, heads=2, mlp=96, layers=2, patch=14, **options):
 def with_float64(spec, items, precision):
     peer, batch = spec.perturbed_peer(items)
     batch = convert(peer, batch, precision)
-    exact = copy.deepcopy(peer)
-    return peer, batch, peer_step(exact, convert(exact, batch, "f64", "cuda"), "f64")
+    return peer, batch, step_of_copy(peer, batch, "f64", "cuda")
 
 
 def assert_follows_float64(tool, spec, items, precision, stock_ops=(), **request):
     peer, batch, theirs = with_float64(spec, items, precision)
     ours, reply = tool.step(spec, peer, batch, precision, **TUNED, **request)
     assert reply["stock_ops"] == list(stock_ops)
-    assert_same_step({name: value.double() for name, value in ours.items()}, theirs, TOLERANCES[precision], floor=1e-2)
+    assert_near_float64(ours, theirs, TOLERANCES[precision], floor=1e-2)
     inferred, _ = tool.step(spec, peer, batch, precision, "infer", **TUNED, **request)
     assert relative_error(inferred, theirs, ["loss"]) <= TOLERANCES[precision]
 

@@ -51,13 +51,12 @@ class Spec:
         return peer, list(peer.batch(items, "cpu"))
 
 
+SMALL_VIT = dict(patch=14, layers=2, heads=2, width=32, mlp=72)
 SMALL = {
     "resunet": Spec("resunet", dict(grid=[9, 10, 11], channels=3)),
     "resunet-recompute": Spec("resunet", dict(grid=[9, 10, 11], channels=3, recompute=True)),
-    "vit": Spec("vit", dict(classes=7, image_size=42), dict(patch=14, layers=2, heads=2, width=32, mlp=72)),
-    "vit-recompute": Spec(
-        "vit", dict(classes=7, image_size=42, recompute=True), dict(patch=14, layers=2, heads=2, width=32, mlp=72)
-    ),
+    "vit": Spec("vit", dict(classes=7, image_size=42), SMALL_VIT),
+    "vit-recompute": Spec("vit", dict(classes=7, image_size=42, recompute=True), SMALL_VIT),
     "tft": Spec("tft", dict(hidden=24, heads=3, past=11, horizon=5, static=3, known=2, observed=3, lstm_layers=2)),
     "mamba2": Spec("mamba2", dict(d_model=12, layers=2, d_state=5, head_dim=8, length=150, features=3)),
     "mamba2-whole-chunks": Spec("mamba2", dict(d_model=12, layers=2, d_state=5, head_dim=8, length=128, features=3)),
@@ -145,6 +144,13 @@ def peer_step(peer: nn.Module, batch: list[Tensor], precision: str, mode: str = 
     return {"loss": loss.detach()} | {name: p.grad for name, p in peer.named_parameters() if p.grad is not None}
 
 
+def step_of_copy(
+    peer: nn.Module, batch: list[Tensor], precision: str, device: str = "cpu", mode: str = "train"
+) -> Tensors:
+    peer = copy.deepcopy(peer)
+    return peer_step(peer, convert(peer, batch, precision, device), precision, mode)
+
+
 def flat(tensors: Tensors, names: list[str]) -> Tensor:
     return torch.cat([tensors[name].cpu().double().flatten() for name in names])
 
@@ -166,3 +172,7 @@ def assert_same_step(ours: Tensors, theirs: Tensors, tolerance: float, floor: fl
     for name in names:
         expected = flat(theirs, [name])
         assert (flat(ours, [name]) - expected).norm() <= tolerance * max(expected.norm(), least), name
+
+
+def assert_near_float64(ours: Tensors, exact: Tensors, tolerance: float, floor: float = 1e-3) -> None:
+    assert_same_step({name: value.double() for name, value in ours.items()}, exact, tolerance, floor)

@@ -15,7 +15,6 @@ from model_pairs import (
     relative_error,
 )
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 # Atomic sums make a GPU's gradients differ from run to run, and rounding then widens the difference.
 TOLERANCES = {"f64": 1e-9, "f32": 2e-3, "bf16": 5e-2, "bf16-mixed": 5e-2, "fp16-mixed": 2e-2}
 
@@ -24,7 +23,6 @@ TOLERANCES = {"f64": 1e-9, "f32": 2e-3, "bf16": 5e-2, "bf16-mixed": 5e-2, "fp16-
 @pytest.mark.parametrize("kernels", ["stock", "tuned"])
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("name", SMALL)
-@pytest.mark.parametrize("device", DEVICES)
 def test_loss_and_gradients_are_the_peers(tool, device, name, precision, kernels, mode):
     peer, batch = SMALL[name].perturbed_peer()
     batch = convert(peer, batch, precision, device)
