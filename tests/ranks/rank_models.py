@@ -44,6 +44,22 @@ class Uneven(nn.Module):
         return (x * self.weight).square().mean()
 
 
+class Routed(nn.Module):
+    """The ranks use one expert each, and move on by one at each step. The loss is that expert's weight."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.experts = nn.ParameterList(torch.zeros(()) for _ in range(3))
+        self.steps = 0
+
+    def batch(self, n: int, device: str) -> tuple[Tensor]:
+        return (torch.ones(n, device=device),)
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.steps += 1
+        return (x * self.experts[(self.steps + RANK) % 3]).mean()
+
+
 class Lingering(nn.Module):
     """A large gradient, then a small one, and a pause: before both in odd steps, else between."""
 

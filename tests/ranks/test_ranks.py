@@ -115,6 +115,14 @@ def test_a_weight_without_a_gradient_is_named(runner):
     assert "spare got no gradient" in run.cases[0]["message"]
 
 
+def test_the_unused_weights_may_change_with_the_step_and_the_rank(runner):
+    settings = ["ranks=2", "parallel.find_unused=true", "sweep.batch=1", "optimizer={type='sgd', lr=1}"]
+    run = runner(python_model("Routed"), *settings, "timing.warmup=0", "timing.steps=4")
+    assert run.statuses == ["ok"], run.output
+    # In three steps each expert is used twice, by one rank of the two.
+    assert run.cases[0]["loss"] == {"first": 0, "last": -1, "steps": 4}
+
+
 def test_slurm_tasks_give_the_result_of_local_ranks(runner):
     settings = ["ranks=[1, 2, 3]", "precision=f64", "sweep.batch=2", "timing.warmup=1", "timing.steps=2"]
     command = runner.command(TINY, *settings)

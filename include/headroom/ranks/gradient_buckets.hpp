@@ -6,6 +6,7 @@
 #include <headroom/measure/timeline.hpp>
 
 #include <torch/csrc/autograd/engine.h>
+#include <torch/csrc/distributed/c10d/logger.hpp>
 #include <torch/csrc/distributed/c10d/reducer.hpp>
 
 #include <set>
@@ -49,6 +50,9 @@ class GradientBuckets final : public GradientExchange {
                                                find_unused_, /*gradient_as_bucket_view=*/false, names_, first_cap,
                                                /*skip_all_reduce_unused_params=*/false, /*use_python_reducer=*/false,
                                                std::vector<std::int64_t>{});
+    // When the unused weights change between steps, the reducer calls its logger without asking whether it has one.
+    logger_ = std::make_shared<c10d::Logger>(reducer_);
+    reducer_->set_logger(logger_);
   }
 
   void start_step() override {
@@ -87,7 +91,9 @@ class GradientBuckets final : public GradientExchange {
   Timeline timeline_;
   std::vector<Tensor> weights_;
   std::unordered_map<std::size_t, std::string> names_;
-  std::shared_ptr<c10d::Reducer> reducer_;  // its destructor may throw, which a member's must not
+  // Their destructors may throw, which a member's must not.
+  std::shared_ptr<c10d::Reducer> reducer_;
+  std::shared_ptr<c10d::Logger> logger_;
 };
 
 }  // namespace headroom::ranks
