@@ -76,6 +76,8 @@ class C10dPeers final : public Peers {
         setenv("NCCL_SOCKET_IFNAME", "=lo", 1);
         setenv("NCCL_NET", "Socket", 1);  // for cards that can use neither each other's memory nor the host's
       }
+      // A failure leaves a flag in the launch's store, outside our prefix, on which later cases would dump and abort.
+      setenv("TORCH_NCCL_DUMP_ON_TIMEOUT", "0", 1);
       const auto options = c10d::ProcessGroupNCCL::Options::create();
       options->timeout = timeout_;
       return c10::make_intrusive<c10d::ProcessGroupNCCL>(store, rank, size, options);
