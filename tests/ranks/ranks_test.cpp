@@ -1,6 +1,7 @@
 #include <headroom/data/images/order.hpp>
 #include <headroom/measure/card_monitor.hpp>
 #include <headroom/ranks/launch.hpp>
+#include <headroom/ranks/team.hpp>
 #include <headroom/result/ranks.hpp>
 
 #include <doctest/doctest.h>
@@ -42,6 +43,20 @@ Case rank_with(std::int64_t bytes, std::int64_t budget, double window_s, std::ve
   measured.each_rank.emplace_back();
   return measured;
 }
+
+/// A rank whose case ends as given, once it has been polled `polls` times.
+struct ScriptedRank final : ranks::Member {
+  ScriptedRank(Status status, const char* message, int polls) : polls_left(polls) {
+    outcome.measured.status = status;
+    outcome.measured.message = message;
+  }
+  void measure(const Job& /*job*/, const Request& /*request*/, const std::string& /*meeting*/) override {}
+  void stop() override {}
+  std::optional<ranks::Outcome> poll() override { return polls_left-- > 0 ? std::nullopt : std::optional(outcome); }
+
+  ranks::Outcome outcome;
+  int polls_left;
+};
 
 }  // namespace
 
@@ -112,6 +127,32 @@ TEST_CASE("ranks merge into the slowest one's times and the least safe one's mem
   CHECK(merged.forward_ms->median == 2);
   CHECK(merged.exposed_communication_ms->samples == std::vector<double>{2, 1, 3});
   CHECK(merged.each_rank.at(0).waiting_ms == 9);
+}
+
+TEST_CASE("a rank that runs out of memory bounds the size, though its peer's error comes first") {
+  ScriptedRank peer(Status::error, "NCCL error: remote process exited", 0), full(Status::oom, "out of memory", 3);
+  const Case measured = ranks::Team({&peer, &full}, {}, "", [] {}).measure({});
+  CHECK(measured.status == Status::oom);
+  CHECK(measured.message == "rank 1: out of memory");
+}
+
+TEST_CASE("a runner that polls seldom does not fall behind its child's heartbeats") {
+  Worker worker([](const Json& request, const Heartbeat& heartbeat) {
+    for (int step = 0; step < 4; ++step) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(55));
+      heartbeat();
+    }
+    std::raise(SIGSTOP);
+    return request;
+  });
+  worker.put(7);
+  int status = 0;
+  const pid_t child = waitpid(-1, &status, WUNTRACED);
+  REQUIRE(child > 0);
+  kill(child, SIGCONT);
+  int polls = 1;
+  while (!worker.answer({}, 10'000)) ++polls;
+  CHECK(polls <= 2);  // one for all heartbeats, and one for the answer
 }
 
 TEST_CASE("two runs that time on one card both say so, even where one ends first") {

@@ -91,17 +91,17 @@ class Worker {
     silence_ = {};
   }
 
+  /// Takes every heartbeat that is waiting, or a slow caller would fall behind until the child blocked in a timed step.
   std::optional<Json> answer(const Limits& limits, int wait_ms) {
     if (Interrupted::signal != 0) throw Interrupted();
-    if (pollfd ready{socket_, POLLIN, 0}; poll(&ready, 1, wait_ms) > 0) {
+    for (pollfd ready{socket_, POLLIN, 0}; poll(&ready, 1, std::exchange(wait_ms, 0)) > 0;) {
       const auto line = receive_line();
       if (!line) throw crashed();
       if (line->starts_with(failure_mark)) throw WorkerLost(Status::error, Json::parse(line->substr(1)));
       if (!line->empty()) return std::optional<Json>(std::in_place, Json::parse(*line));
       silence_ = {};
-    } else if (exited()) {  // a process of its own may be keeping the socket open
-      throw crashed();
     }
+    if (exited()) throw crashed();  // a process of its own may be keeping the socket open
     if (silence_.seconds() > limits.silence_s) {
       throw WorkerLost(Status::timeout, fmt::format("no progress for {:g} s (timing.timeout)", limits.silence_s));
     }

@@ -74,7 +74,8 @@ class Team {
   static std::optional<std::size_t> cause_in(const Outcomes& outcomes, std::optional<std::size_t> cause) {
     for (std::size_t rank = 0; rank < outcomes.size(); ++rank) {
       if (!outcomes[rank] || ran(outcomes[rank]->measured.status)) continue;
-      if (!cause || (may_be_echo(*outcomes[*cause]) && outcomes[rank]->died)) cause = rank;
+      const bool original = outcomes[rank]->died || outcomes[rank]->measured.status == Status::oom;
+      if (!cause || (may_be_echo(*outcomes[*cause]) && original)) cause = rank;
     }
     return cause;
   }
