@@ -253,9 +253,11 @@ TEST_CASE("repeats pool their samples, and keep the least safe memory") {
   Simulated card;
   card.step_ms = [&](std::int64_t) { return 10.0 * static_cast<double>(card.requests.size()); };
   card.cached = [&](const Request&) { return card.requests.size() == 2 ? MiB : 0; };
+  card.amend = [&](const Request&, Case& measured) { measured.stable = card.requests.size() != 3; };
   const Case merged = measure_repeatedly({8}, 3, [&](const Request& request) { return card.measure(request); });
   CHECK(merged.step_ms->repeats == std::vector{10.0, 20.0, 30.0});
   CHECK(merged.step_ms->samples.size() == 15);
+  CHECK(merged.stable == false);
   CHECK(*merged.items_per_s == doctest::Approx(400));
   CHECK(merged.memory.reserved_bytes == *merged.memory.allocated_bytes + MiB);
 }

@@ -45,6 +45,7 @@ inline Case measure_repeatedly(Request request, int repeats, const std::function
   merged.purpose = request.purpose;
   merged.wall_s = wall.seconds();
   for (const Case& run : runs) {
+    merged.stable = std::min(merged.stable, run.stable);
     if (merged.card && run.card) merged.card->other_run = std::max(merged.card->other_run, run.card->other_run);
   }
   if (runs.size() == 1 || !ran(merged.status)) return merged;
