@@ -68,7 +68,7 @@ class Catalog {
   /// Only a network can have `peers`.
   [[nodiscard]] std::unique_ptr<Bench> bench(const Job& job, const DeviceInfo& device, Peers* peers = nullptr) const {
     if (!is_network(job)) return benches_.at(job.subject.model)(job, device);
-    NetworkFactory network = [make = factory(job), options = job.model](c10::Device on) { return make(options, on); };
+    NetworkFactory network = std::bind_front(factory(job), job.model);
     if (job.settings.mode == Mode::load) {
       network = [options = decode<NoModel::Options>(job.model, UnknownKeys::ignore)](c10::Device on) {
         return std::make_shared<NoModel>(options, on);
@@ -117,9 +117,7 @@ class Catalog {
   void add_one(std::type_identity<M> /*type*/) {
     list(vocabulary_.models, schema_of<typename M::Options>(M::type));
     has_fp8_[std::string(M::type)] = HasFp8<M>;
-    models_[std::string(M::type)] = [](const Json& options, c10::Device device) -> std::shared_ptr<Network> {
-      return std::make_shared<M>(decode<typename M::Options>(options), device);
-    };
+    models_[std::string(M::type)] = make_model<M>;
   }
 
   template <OwnBench B>

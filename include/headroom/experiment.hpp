@@ -41,10 +41,8 @@ class LocalRun {
   [[nodiscard]] const DeviceInfo& device() const { return *result_.machine.find(subject_.device); }
 
   void check_numerics(const verify::ModelFactory& make) {
-    Verification found =
-        verify::verify_model({make, subject_.options}, arithmetic_, settings_, c10::Device(device().id), [] {});
-    static_cast<Subject&>(found) = subject_;
-    result_.verifications.push_back(std::move(found));
+    result_.verifications.push_back(about(
+        subject_, verify::verify_model({make, subject_.options}, arithmetic_, settings_, c10::Device(device().id))));
   }
 
   template <Sweep S>
@@ -79,13 +77,10 @@ struct Experiment {
 
   /// Throws InputError for bad options. A case that fails is a status in the result.
   [[nodiscard]] Result run() const {
-    const verify::ModelFactory make = [](const Json& options, c10::Device device) -> std::shared_ptr<Network> {
-      return std::make_shared<M>(decode<typename M::Options>(options), device);
-    };
     const Json options = encode(decode<typename M::Options>(encode(model)));  // decoding checks them
     detail::LocalRun run(M::type, options, arithmetic_of<P>, settings, HasFp8<M>);
-    if (settings.verify) run.check_numerics(make);
-    return std::move(run).sweep<S>(sweep, [&](c10::Device device) { return make(options, device); }, synthetic_source);
+    if (settings.verify) run.check_numerics(make_model<M>);
+    return std::move(run).sweep<S>(sweep, std::bind_front(make_model<M>, options), synthetic_source);
   }
 };
 

@@ -20,12 +20,13 @@ class Isolator {
     const bool shared = used_for_ && catalog_.is_network(job);  // a command is a new process each time
     const Isolation isolation = shared ? Isolation::shared_process : Isolation::fresh_process;
     used_for_ = job.subject;
+    const Worker::Limits allowed = limits(job);
     Case measured;
     try {
-      measured = decode<Case>(
-          ask({{"job", encode(job)}, {"device", encode(device)}, {"request", encode(request)}}, limits(job)));
+      measured =
+          decode<Case>(ask({{"job", encode(job)}, {"device", encode(device)}, {"request", encode(request)}}, allowed));
     } catch (const WorkerLost& lost) {
-      measured = lost.as_case(limits(job));
+      measured = lost.as_case(allowed);
     }
     measured.isolation = isolation;
     // The allocator's own refusal leaves a process sound. Any other failure may not.
@@ -44,8 +45,7 @@ class Isolator {
       found.summary = fmt::format("could not be verified: {}", lost.what());
     }
     retire_if_used();
-    static_cast<Subject&>(found) = job.subject;
-    return found;
+    return about(job.subject, std::move(found));
   }
 
   /// Frees the device.

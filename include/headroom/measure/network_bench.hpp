@@ -13,6 +13,12 @@ namespace headroom {
 /// Builds the model in float32 on the device.
 using NetworkFactory = std::function<std::shared_ptr<Network>(c10::Device)>;
 
+/// From its options as a result holds them.
+template <Model M>
+std::shared_ptr<Network> make_model(const Json& options, c10::Device device) {
+  return std::make_shared<M>(decode<typename M::Options>(options), device);
+}
+
 class NetworkBench final : public Bench {
  public:
   NetworkBench(NetworkFactory make_network, SourceFactory make_source, const Arithmetic& arithmetic, Settings settings,

@@ -26,6 +26,13 @@ struct Subject {
     HEADROOM_VISIT_FIELDS(__VA_ARGS__)           \
   }
 
+/// `record` as a finding about `subject`. What measures or checks knows nothing of names.
+template <std::derived_from<Subject> R>
+R about(const Subject& subject, R record) {
+  static_cast<Subject&>(record) = subject;
+  return record;
+}
+
 enum class Status { ok, tight, oom, skipped, too_large, diverged, timeout, error };
 constexpr auto names_of(Status /*tag*/) {
   return std::to_array<std::string_view>(

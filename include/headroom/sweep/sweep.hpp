@@ -34,15 +34,14 @@ void drive(S sweep, const Subject& subject, const Measure& measure, Result& resu
     } else {
       measured = measure(*request);
     }
-    static_cast<Subject&>(measured) = subject;
+    measured = about(subject, std::move(measured));
     measured.batch = request->batch;
     measured.micro_batches = request->micro_batches;
     sweep.record(measured);
     const auto earlier = std::ranges::find_if(result.cases, same_size);
     recorded((earlier == result.cases.end() ? result.cases.emplace_back() : *earlier) = std::move(measured));
   }
-  Recommendation recommendation = sweep.recommend();
-  static_cast<Subject&>(recommendation) = subject;
+  Recommendation recommendation = about(subject, sweep.recommend());
   recommendation.sweep = S::type;
   if (const DeviceInfo* device = result.machine.find(subject.device)) recommendation.device_name = device->name;
   result.recommendations.push_back(std::move(recommendation));
