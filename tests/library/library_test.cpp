@@ -109,6 +109,8 @@ TEST_CASE("only a lack of memory is an OOM") {
   CHECK(status("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED") == Status::oom);
   CHECK(status("CUDA error: out of memory") == Status::oom);
   CHECK(classify(std::bad_alloc()).status == Status::oom);
+  CHECK(classify(std::runtime_error("CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total")).message ==
+        "CUDA out of memory. Tried to allocate 2.00 GiB");
   for (const char* vague :
        {"FIND was unable to find an engine to execute this computation", "cuDNN error: CUDNN_STATUS_NOT_INITIALIZED"}) {
     CHECK((status(vague) == Status::error && status(vague, true) == Status::oom));

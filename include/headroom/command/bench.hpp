@@ -120,8 +120,7 @@ class CommandBench final : public Bench {
     const command::Output output(command::read_log(run.log));
     if (run.ending.failed() || run.hung || (!run.ending.stopped && output.ends_in_traceback())) {
       const command::Diagnosis found = output.diagnose(watch.exhausted());
-      // PyTorch goes on to describe the whole card and to advertise allocator settings.
-      if (found.status == Status::oom) return conclude(found.status, found.cause.substr(0, found.cause.find(". GPU ")));
+      if (found.status == Status::oom) return conclude(found.status, without_advice(found.cause));
       if (!run.hung) return conclude(found.status, report(found.last_lines));
       return conclude(Status::timeout, fmt::format("{}\n{}", report(output.last_lines()), why_hung(watch)));
     }

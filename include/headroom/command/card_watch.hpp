@@ -2,8 +2,8 @@
 // rise in the card's used memory.
 #pragma once
 
-#include <headroom/command/card_activity.hpp>
 #include <headroom/command/watch.hpp>
+#include <headroom/measure/nvml.hpp>
 
 #include <thread>
 
@@ -12,17 +12,14 @@ namespace headroom::command {
 class CardWatch final : public Watch {
  public:
   CardWatch(const std::string& pci_bus_id, const MemoryOptions& options, bool wait_for_work)
-      : card_(pci_bus_id),
-        activity_(pci_bus_id),
-        by_process_(options.accounting == Accounting::process),
-        wait_for_work_(wait_for_work) {
+      : card_(pci_bus_id), by_process_(options.accounting == Accounting::process), wait_for_work_(wait_for_work) {
     const auto memory = card_.memory();
     if (!memory)
       throw std::runtime_error(
           "NVML (libnvidia-ml.so.1) gives no memory figures for the card, so a command cannot be watched on it");
     before_ = *memory;
     least_free_ = before_.free;
-    budget_ = options.budget ? std::min(options.budget->count, before_.free) : before_.free;
+    budget_ = options.budget_within(before_.free);
     others_before_ = card_.processes();
     for (const OtherProcess& other : others_before_) others_.insert(static_cast<pid_t>(other.pid));
     unlisted_before_ = before_.used - held_by(others_, others_before_);
@@ -35,7 +32,7 @@ class CardWatch final : public Watch {
     peak_rise_ = std::max(peak_rise_, now.rise);
     if (since_activity_.seconds() < 0.05) return;
     since_activity_ = {};
-    busy_ = activity_.busy(others_);
+    busy_ = busy_for_us();
     if (!peak()) busy_before_ = busy_.value_or(false);
   }
 
@@ -58,10 +55,7 @@ class CardWatch final : public Watch {
     measured.card = {.others_bytes = before_.used, .other_processes = others_before_};
     if (!peak()) return;
     measured.memory.process_source = peak_listed_ > 0 ? "nvml-process" : "card-rise";
-    if (peak_listed_ == 0) {
-      measured.notes.emplace_back(
-          "Process memory is the rise in the card's used memory, not NVML's figure for the process.");
-    }
+    if (peak_listed_ == 0) measured.notes.emplace_back(nvml::card_rise_note);
     // With nobody else on the card, what was busy before was the run before this one.
     if (!wait_for_work_ || !busy_ || (busy_before_ && before_.used >= least_context)) {
       measured.notes.emplace_back(
@@ -93,6 +87,14 @@ class CardWatch final : public Watch {
     return bytes;
   }
 
+  /// Work that the driver puts down to others does not count. Empty where the driver does not say.
+  [[nodiscard]] std::optional<bool> busy_for_us() const {
+    const std::optional<bool> busy = card_.busy();
+    if (busy != true || others_.empty()) return busy;
+    const Pids workers = card_.busy_processes();
+    return workers.empty() || !std::ranges::includes(others_, workers);
+  }
+
   /// The rise leaves out what NVML lists for others, where it lists anything.
   Reading read() {
     const auto listed = card_.processes();
@@ -118,7 +120,6 @@ class CardWatch final : public Watch {
   }
 
   nvml::Card card_;
-  CardActivity activity_;
   bool by_process_, wait_for_work_;
   nvml::CardMemory before_;
   std::vector<OtherProcess> others_before_;

@@ -43,6 +43,10 @@ struct MemoryOptions {
   Accounting accounting = Accounting::process;
   HEADROOM_FIELDS(budget, max_share, reserve, accounting)
 
+  [[nodiscard]] std::int64_t budget_within(std::int64_t possible) const {
+    return budget ? std::min(budget->count, possible) : possible;
+  }
+
   void check() const {
     expect(!budget || budget->count > 0, "budget", "more than nothing", budget);
     expect(max_share > 0 && max_share <= 1, "max_share", "a share above 0 and at most 1", max_share);

@@ -43,7 +43,7 @@ class CudaMeter final : public Meter {
     drop_cache();
     measure_overhead();
     const auto [free, total] = free_and_total();
-    budget_ = limited(free + reserved_now() + overhead_);
+    budget_ = options_.budget_within(free + reserved_now() + overhead_);
     capped_overhead_ = overhead_;
     const double fraction = static_cast<double>(*budget_ - overhead_) / static_cast<double>(total);
     cuda_allocator::setMemoryFraction(std::clamp(fraction, 0.0, fraction_before_), index_);
@@ -86,7 +86,7 @@ class CudaMeter final : public Meter {
                 .allocator_retries = now.num_alloc_retries - at_begin_.num_alloc_retries,
                 .allocator_ooms = now.num_ooms - at_begin_.num_ooms};
     } else if (whole) {
-      memory.budget_bytes = limited(whole->free);
+      memory.budget_bytes = options_.budget_within(whole->free);
     }
     if (memory.budget_bytes) memory.safe_bytes = safe_bytes(*memory.budget_bytes, options_, true);
 
@@ -105,9 +105,6 @@ class CudaMeter final : public Meter {
     return cuda_allocator::getDeviceStats(index_);
   }
   [[nodiscard]] std::int64_t reserved_now() const { return stats().reserved_bytes[0].current; }
-  [[nodiscard]] std::int64_t limited(std::int64_t possible) const {
-    return options_.budget ? std::min(options_.budget->count, possible) : possible;
-  }
 
   static std::pair<std::int64_t, std::int64_t> free_and_total() {
     std::size_t free = 0, total = 0;
@@ -162,7 +159,7 @@ class CudaMeter final : public Meter {
 
   void add_notes(std::vector<std::string>& notes) const {
     if (source_ == "card-rise") {
-      notes.emplace_back("Process memory is the rise in the card's used memory, not NVML's figure for the process.");
+      notes.emplace_back(nvml::card_rise_note);
     } else if (source_ == "card-used") {
       notes.emplace_back("Process memory is all that is used on the card, as this process's share is not known.");
     }

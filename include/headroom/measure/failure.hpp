@@ -29,9 +29,7 @@ inline Failure classify(const std::exception& error, bool allocation_failed = fa
   const bool typed = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
                      dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
   const Status status = typed ? Status::oom : classify_message(cause, allocation_failed);
-  if (status == Status::error) return {status, report};
-  // PyTorch goes on to describe the whole card and to advertise allocator settings.
-  return {status, cause.substr(0, std::min(cause.find(" GPU "), cause.find('\n')))};
+  return {status, status == Status::error ? report : without_advice(cause)};
 }
 
 }  // namespace headroom

@@ -29,4 +29,9 @@ inline Status classify_message(std::string_view message, bool allocation_failed)
   return vague && allocation_failed ? Status::oom : Status::error;
 }
 
+/// PyTorch goes on to describe the whole card and to advertise allocator settings.
+inline std::string without_advice(const std::string& message) {
+  return message.substr(0, std::min(message.find(". GPU "), message.find('\n')));
+}
+
 }  // namespace headroom

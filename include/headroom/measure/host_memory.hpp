@@ -57,8 +57,7 @@ inline std::int64_t available_bytes() {
 
 /// The budget of a process that already holds `held`. A twentieth is left, as the kernel's figure is an estimate.
 inline std::int64_t budget_bytes(const MemoryOptions& options, std::int64_t held, std::int64_t sharers = 1) {
-  const std::int64_t possible = held + available_bytes() / 20 * 19 / sharers;
-  return options.budget ? std::min(options.budget->count, possible) : possible;
+  return options.budget_within(held + available_bytes() / 20 * 19 / sharers);
 }
 
 }  // namespace headroom::host

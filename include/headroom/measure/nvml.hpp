@@ -6,6 +6,9 @@
 
 #include <dlfcn.h>
 
+#include <chrono>
+#include <set>
+
 namespace headroom::nvml {
 
 namespace detail {
@@ -35,6 +38,9 @@ inline unsigned card_count() {
   unsigned count = 0;
   return detail::call("nvmlDeviceGetCount_v2", &count) ? count : 0;
 }
+
+inline constexpr std::string_view card_rise_note =
+    "Process memory is the rise in the card's used memory, not NVML's figure for the process.";
 
 struct CardMemory {
   std::int64_t used = 0, free = 0;  // `used` leaves out what the driver reserves, as nvidia-smi does
@@ -74,6 +80,33 @@ class Card {
       }
     }
     return found;
+  }
+
+  /// Whether kernels are running. NVML averages over a sixth of a second to a second, so this lags by that much.
+  [[nodiscard]] std::optional<bool> busy() const {
+    struct {
+      unsigned kernels, memory;
+    } percent{};
+    return query("nvmlDeviceGetUtilizationRates", &percent) ? std::optional(percent.kernels > 0) : std::nullopt;
+  }
+
+  /// Those that ran kernels in the last second, where the driver says.
+  [[nodiscard]] std::set<pid_t> busy_processes() const {
+    struct Sample {
+      pid_t pid;
+      std::uint64_t microseconds;
+      unsigned kernels, memory, encoder, decoder;
+    };
+    using namespace std::chrono;
+    const std::uint64_t since = duration_cast<microseconds>((system_clock::now() - 1s).time_since_epoch()).count();
+    std::vector<Sample> samples(512);
+    auto count = static_cast<unsigned>(samples.size());
+    samples.resize(query("nvmlDeviceGetProcessUtilization", samples.data(), &count, since) ? count : 0);
+    std::set<pid_t> workers;
+    for (const Sample& sample : samples) {
+      if (sample.kernels > 0) workers.insert(sample.pid);
+    }
+    return workers;
   }
 
   [[nodiscard]] std::optional<std::int64_t> sm_clock_mhz() const {

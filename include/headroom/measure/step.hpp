@@ -83,7 +83,8 @@ class Step {
   }
 
   void backward(const Tensor& loss, bool last) {
-    exchange_&& last ? exchange_->backward(loss) : network_.backward(loss);
+    if (exchange_ && last) return exchange_->backward(loss);
+    network_.backward(loss);
   }
 
   Network& network_;
