@@ -1,1 +1,2 @@
 headroom_test(library_test TORCH SOURCES library_test.cpp)
+add_dependencies(library_test example_own_runner)

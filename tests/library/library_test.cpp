@@ -1,10 +1,13 @@
+#include <headroom/command/program.hpp>
 #include <headroom/find_batch_size.hpp>
 #include <headroom/precision/bf16.hpp>
 #include <headroom/precision/bf16_mixed.hpp>
 #include <headroom/precision/fp8.hpp>
 #include <headroom/precision/tf32.hpp>
+#include <headroom/result/file.hpp>
 
 #include <torch/cuda.h>
+#include <torch/nn/modules/linear.h>
 
 #undef CHECK
 #include <doctest/doctest.h>
@@ -93,12 +96,58 @@ void check_search_leaves_no_trace(c10::Device device) {
   CHECK(state_of(tower, device) == before);
 }
 
+/// The search of the manual's own runner, whose model is a linear layer under a squared error.
+Result search_in_runner(std::int64_t width, std::int64_t budget) {
+  namespace fs = std::filesystem;
+  const fs::path folder = fs::temp_directory_path() / fmt::format("headroom-library-{}", getpid());
+  fs::create_directory(folder);
+  const auto clear = c10::make_scope_exit([&] { fs::remove_all(folder); });
+  std::ofstream(folder / "search.toml") << fmt::format(
+      "device = 'cpu'\nmodel = {{type = 'regression', width = {}}}\nmemory.budget = '{} KiB'\ntiming.steps = 1", width,
+      budget / KiB);
+  const fs::path runner = fs::read_symlink("/proc/self/exe").replace_filename("example_own_runner");
+  command::Program program({{runner, "search.toml", "--out", "out"}, command::inherited_variables(), folder},
+                           "/dev/null");
+  REQUIRE(program.ends_within(300'000));
+  REQUIRE(program.finish().status == 0);
+  return load_result(folder / "out");
+}
+
 }  // namespace
 
 TEST_CASE("a search on the CPU leaves the program as it was") { check_search_leaves_no_trace(c10::kCPU); }
 
 TEST_CASE("a search on a card leaves the program as it was" * doctest::skip(!torch::cuda::is_available())) {
   check_search_leaves_no_trace({c10::kCUDA, 0});
+}
+
+TEST_CASE("a search in the program gives the runner's sizes, given the same room for tensors") {
+  constexpr std::int64_t width = MiB / 4;  // an item takes 1 MiB
+  torch::nn::Linear layer(width, 1);
+  const auto items = [](std::int64_t count, c10::Device) {
+    return Batch{at::ones({count, width}), at::ones({count, 1})};
+  };
+  const auto loss = [&](const Batch& batch) { return at::mse_loss(layer(batch[0]), batch[1]); };
+  Settings settings{.timing = {.steps = 1}};
+  REQUIRE(find_batch_size(*layer, items, loss, {.max = 16}, settings).safe == 16);  // which loads the code that runs
+  malloc_trim(0);
+  const std::int64_t own = host::resident_bytes();
+
+  const Result result = search_in_runner(width, own + 100 * MiB);
+  const Recommendation& expected = result.recommendations.at(0);
+  const Memory& memory = std::ranges::find(result.cases, *expected.safe, &Case::batch)->memory;
+  const std::int64_t more = own - (*memory.process_bytes - *memory.allocated_bytes);
+  settings.memory.budget = Bytes{*memory.budget_bytes + more};
+  settings.memory.max_share =
+      static_cast<double>(*memory.safe_bytes + more) / static_cast<double>(settings.memory.budget->count);
+
+  const Recommendation found = find_batch_size(*layer, items, loss, {}, settings);
+  CAPTURE(expected.reason);
+  CAPTURE(found.reason);
+  REQUIRE((expected.bound == Bound::memory && found.bound == Bound::memory));
+  constexpr std::int64_t resident_noise = 4;  // MiB, and so items
+  CHECK(std::abs(*found.largest - *expected.largest) <= resident_noise);
+  CHECK(std::abs(*found.safe - *expected.safe) <= resident_noise);
 }
 
 TEST_CASE("only a lack of memory is an OOM") {
