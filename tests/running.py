@@ -59,6 +59,10 @@ class Runner:
         return finish(self.command(experiment, *settings))
 
 
+def resuming(command: list[str], *words: str) -> list[str]:
+    return [*command[:-2], "--resume", *words, *command[-2:]]
+
+
 def finish(command: list[str]) -> Run:
     started = time.perf_counter()
     done = subprocess.run(command, capture_output=True, text=True, timeout=900)

@@ -1,12 +1,15 @@
 """Starts runners as launchers do, and finds what they start."""
 
 import contextlib
+import json
 import os
 import socket
 import subprocess
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+from processes import children, wait_for
 
 
 def free_port() -> int:
@@ -39,17 +42,8 @@ def srun(*commands: list[str], **variables: str) -> Iterator[list[subprocess.Pop
         yield tasks
 
 
-def wait_for(find: Callable[[], list[int]]) -> list[int]:
-    deadline = time.monotonic() + 120
-    while not (found := find()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
-
-
-def children(pid: int) -> list[int]:
-    """Oldest first."""
-    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+def cases_of(command: list[str]) -> list[dict[str, Any]]:
+    return json.loads((Path(command[-1]) / "result.json").read_text())["cases"]
 
 
 def connections(pid: int) -> list[list[str]]:

@@ -1,12 +1,11 @@
 """A rank that dies or hangs costs one case, on all ranks, and nothing is left."""
 
-import json
 import os
 import signal
-from pathlib import Path
 
 import pytest
-from launching import children, connected_children, connections, srun, started, wait_for
+from launching import cases_of, connected_children, connections, srun, started
+from processes import alive, children, wait_for
 
 # The first case lasts until a test ends it.
 TWO_CASES = """
@@ -15,20 +14,6 @@ TWO_CASES = """
     sweep.batch = 2
     workload = [{name = "long", timing = {steps = 1000000, timeout = 4}}, {name = "short", timing.steps = 2}]
 """
-
-
-def cases_of(command):
-    return json.loads((Path(command[-1]) / "result.json").read_text())["cases"]
-
-
-def running(pids):
-    def alive(pid):
-        try:
-            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-        except (FileNotFoundError, ProcessLookupError):
-            return False
-
-    return [pid for pid in pids if alive(pid)]
 
 
 def on_loopback_only(pids):
@@ -53,7 +38,7 @@ def test_a_local_rank(runner, fault, status, said):
     assert (lost["status"], after["status"]) == (status, "ok")
     assert lost["message"].startswith(said)
     assert lost["items_per_s"] is None
-    assert running(ranks) == []
+    assert not any(map(alive, ranks))
 
 
 def test_a_launched_rank(runner):
@@ -87,7 +72,7 @@ def test_followers_leave_with_a_killed_leader(runner):
         leader.kill()
         assert follower.wait(timeout=60) == 1
         assert "cannot reach the other ranks" in follower.stderr.read()
-    wait_for(lambda: [] if running(pids) else pids)
+    wait_for(lambda: not any(map(alive, pids)))
 
 
 def test_a_follower_with_another_experiment_is_named(runner):

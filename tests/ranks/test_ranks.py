@@ -1,13 +1,12 @@
 """Several ranks train as one process does on their joined batch, and give one result."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
-from launching import free_port, srun
+from launching import cases_of, free_port, srun
 from rank_models import Layers
 from running import finish
 from safetensors.torch import save_file
@@ -130,8 +129,7 @@ def test_slurm_tasks_give_the_result_of_local_ranks(runner):
         outputs = [task.communicate(timeout=120) for task in tasks]
     assert [task.returncode for task in tasks] == [0, 0, 0], outputs
     assert [stdout for stdout, _ in outputs[1:]] == ["", ""]
-    cases = json.loads((Path(command[-1]) / "result.json").read_text())["cases"]
-    assert [case["loss"] for case in cases] == [case["loss"] for case in runner(TINY, *settings).cases]
+    assert [case["loss"] for case in cases_of(command)] == [case["loss"] for case in runner(TINY, *settings).cases]
 
 
 @pytest.mark.parametrize(
@@ -164,7 +162,7 @@ def test_two_nccl_ranks_on_one_card_give_the_losses_of_the_joined_batch(runner, 
     command = runner.command(experiment, "sweep.batch=2", "parallel.bucket=1MiB")
     with srun(command, command, NCCL_HOSTID="host{rank}", CUDA_VISIBLE_DEVICES="0") as tasks:
         assert [task.wait(timeout=120) for task in tasks] == [0, 0]
-    (case,) = json.loads((Path(command[-1]) / "result.json").read_text())["cases"]
+    (case,) = cases_of(command)
     assert case["loss"] == pytest.approx(runner(experiment, "sweep.batch=4").cases[0]["loss"], rel=1e-10)
 
 

@@ -1,16 +1,15 @@
 """A failure costs one case, and an interrupted run loses nothing."""
 
-import contextlib
 import json
 import os
 import pty
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
-from running import ROOT, finish
+from processes import alive, wait_for
+from running import ROOT, finish, resuming
 
 TINY = "model = {type = 'liquid', units = 4, length = 2}\nsweep.batch = [2, 4]\ntiming.steps = 3\n"
 
@@ -23,19 +22,6 @@ def odd(device="cpu", **arguments):
         model = {{type = "python", factory = "{factory}:Odd", arguments = {{{listed}}}}}
         timing = {{warmup = 1, steps = 4}}
     """
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def alive(pid):
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    return False
 
 
 def test_the_case_after_an_oom_has_the_peak_that_it_has_alone(runner, device):
@@ -101,18 +87,18 @@ def test_a_stopped_run_leaves_a_result_and_no_child_and_resumes(runner, tmp_path
     marker = tmp_path / "pids"
     command = runner.command(odd(fault="hang", above=2, marker=str(marker)), "sweep.batch=[2, 4]")
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        wait_until(lambda: marker.exists() and marker.read_text())
-        second = finish([*command[:-2], "--resume", *command[-2:]])
+        wait_for(lambda: marker.exists() and marker.read_text())
+        second = finish(resuming(command))
         assert (second.status, "another run" in second.stderr) == (2, True)
         process.send_signal(stop)
     assert process.returncode == (130 if stop == signal.SIGINT else -stop)
-    wait_until(lambda: not any(map(alive, marker.read_text().split())))
+    wait_for(lambda: not any(map(alive, marker.read_text().split())))
     stopped = second.result
     assert (len(stopped["cases"]), stopped["complete"]) == (1, False)
 
     assert finish(command).status == 2
-    assert "another experiment" in finish([*command[:-2], "--resume", "--set", "seed=1", *command[-2:]]).stderr
-    resumed = finish([*command[:-2], "--resume", *command[-2:]])
+    assert "another experiment" in finish(resuming(command, "--set", "seed=1")).stderr
+    resumed = finish(resuming(command))
     assert (resumed.status, resumed.statuses, resumed.result["complete"]) == (0, ["ok", "ok"], True)
     assert resumed.cases[0] == stopped["cases"][0]
 
@@ -154,6 +140,5 @@ def test_bad_input_is_refused_before_anything_runs(runner, line, said):
 def test_a_shipped_config_is_valid(runner, config):
     run = runner(config, "--dry-run")
     assert (run.status, run.folder.exists()) == (0, False)
-    assert len(run.stdout.splitlines()) == {"resunet-precision": 20, "laptop-4gb": 3}.get(
-        config.stem, len(run.stdout.splitlines()) or 1
-    )
+    jobs, known = run.stdout.splitlines(), {"resunet-precision": 20, "laptop-4gb": 3}
+    assert len(jobs) == known[config.stem] if config.stem in known else jobs

@@ -10,7 +10,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from running import finish
+from processes import children, wait_for
+from running import finish, resuming
 
 KILLS = int(os.environ.get("HEADROOM_KILLS", 6))
 LIST = """device = "cpu"
@@ -43,10 +44,6 @@ def processes_with(mark):
     return found
 
 
-def resuming(command):
-    return [*command[:-2], "--resume", *command[-2:]]
-
-
 def test_kills_at_random_moments(runner, tmp_path):
     rng, mark, killed = random.Random(1), str(tmp_path / "mark"), 0
     whole = runner(MIXED)
@@ -61,7 +58,7 @@ def test_kills_at_random_moments(runner, tmp_path):
             with subprocess.Popen(command, env=os.environ | {"MARK": mark}, **pipes) as process:
                 if killed < KILLS:
                     # Loading LibTorch takes longer than the run, and nothing happens meanwhile.
-                    while process.poll() is None and not children_of(process.pid):
+                    while process.poll() is None and not children(process.pid):
                         time.sleep(0.001)
                     time.sleep(rng.uniform(0, busy_s))
                     process.send_signal(rng.choice([signal.SIGKILL] * 4 + [signal.SIGTERM, signal.SIGINT]))
@@ -75,19 +72,13 @@ def test_kills_at_random_moments(runner, tmp_path):
             assert {(workload, int(batch)) for workload, batch in announced} | set(before) <= set(after)
             timed = [key for key, case in before.items() if case["purpose"] == "timed" and key[0] != "search"]
             assert all(after[key] == before[key] for key in timed)
-            deadline = time.monotonic() + 10
-            while left := processes_with(mark):
-                assert time.monotonic() < deadline, left
+            wait_for(lambda: not processes_with(mark), seconds=10)
 
         result = json.loads((folder / "result.json").read_text())
         assert result["complete"]
         assert [each["largest"] for each in result["recommendations"]] == [6, 24, 2]
         assert len(result["cases"]) == len(after)
         assert sorted(file.name for file in folder.iterdir()) == ["logs", "report.html", "report.md", "result.json"]
-
-
-def children_of(pid):
-    return Path(f"/proc/{pid}/task/{pid}/children").read_text()
 
 
 def test_a_run_that_cannot_save_prints_what_it_has_and_resumes(runner):
