@@ -117,37 +117,42 @@ Result search_in_runner(std::int64_t width, std::int64_t budget) {
 
 TEST_CASE("a search on the CPU leaves the program as it was") { check_search_leaves_no_trace(c10::kCPU); }
 
-TEST_CASE("a search on a card leaves the program as it was" * doctest::skip(!torch::cuda::is_available())) {
-  check_search_leaves_no_trace({c10::kCUDA, 0});
-}
-
+// Before the card's test: CUDA's libraries would add gigabytes to the room that is searched.
 TEST_CASE("a search in the program gives the runner's sizes, given the same room for tensors") {
-  constexpr std::int64_t width = MiB / 4;  // an item takes 1 MiB
+  constexpr std::int64_t width = 1 << 14;  // small, as malloc keeps a varying number of freed gradients resident
   torch::nn::Linear layer(width, 1);
   const auto items = [](std::int64_t count, c10::Device) {
     return Batch{at::ones({count, width}), at::ones({count, 1})};
   };
   const auto loss = [&](const Batch& batch) { return at::mse_loss(layer(batch[0]), batch[1]); };
-  Settings settings{.timing = {.steps = 1}};
-  REQUIRE(find_batch_size(*layer, items, loss, {.max = 16}, settings).safe == 16);  // which loads the code that runs
+  // A first search makes the code resident, that of throwing included.
+  Settings settings{.memory = {.budget = Bytes{host::resident_bytes() + 100 * MiB}}, .timing = {.steps = 1}};
+  REQUIRE(find_batch_size(*layer, items, loss, {.multiple_of = 256}, settings).bound == Bound::memory);
   malloc_trim(0);
   const std::int64_t own = host::resident_bytes();
 
   const Result result = search_in_runner(width, own + 100 * MiB);
   const Recommendation& expected = result.recommendations.at(0);
-  const Memory& memory = std::ranges::find(result.cases, *expected.safe, &Case::batch)->memory;
-  const std::int64_t more = own - (*memory.process_bytes - *memory.allocated_bytes);
-  settings.memory.budget = Bytes{*memory.budget_bytes + more};
+  const auto limit_here = [&](std::int64_t batch, auto limit) {
+    const Memory& memory = std::ranges::find(result.cases, batch, &Case::batch)->memory;
+    return *(memory.*limit) - (*memory.process_bytes - *memory.allocated_bytes) + own;
+  };
+  const std::int64_t budget = limit_here(expected.largest.value(), &Memory::budget_bytes);
+  settings.memory.budget = Bytes{budget};
   settings.memory.max_share =
-      static_cast<double>(*memory.safe_bytes + more) / static_cast<double>(settings.memory.budget->count);
+      static_cast<double>(limit_here(expected.safe.value(), &Memory::safe_bytes)) / static_cast<double>(budget);
 
   const Recommendation found = find_batch_size(*layer, items, loss, {}, settings);
   CAPTURE(expected.reason);
   CAPTURE(found.reason);
   REQUIRE((expected.bound == Bound::memory && found.bound == Bound::memory));
-  constexpr std::int64_t resident_noise = 4;  // MiB, and so items
-  CHECK(std::abs(*found.largest - *expected.largest) <= resident_noise);
-  CHECK(std::abs(*found.safe - *expected.safe) <= resident_noise);
+  constexpr std::int64_t noise = 12 * MiB / (4 * width);  // in items: resident memory is not as exact as a card's
+  CHECK(std::abs(*found.largest - *expected.largest) <= noise);
+  CHECK(std::abs(*found.safe - *expected.safe) <= noise);
+}
+
+TEST_CASE("a search on a card leaves the program as it was" * doctest::skip(!torch::cuda::is_available())) {
+  check_search_leaves_no_trace({c10::kCUDA, 0});
 }
 
 TEST_CASE("only a lack of memory is an OOM") {
