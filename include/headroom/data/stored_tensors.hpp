@@ -8,13 +8,15 @@
 
 namespace headroom {
 
-/// A view of the file's bytes, valid while the file is open. It must not be written to.
-inline Tensor view_of(const StoredTensor& stored) {
+/// A view of the bytes of the file at `path`, valid while it is open. It must not be written to.
+inline Tensor view_of(const StoredTensor& stored, const std::filesystem::path& path) {
   static const std::map<std::string_view, c10::ScalarType> types{
       {"F64", at::kDouble}, {"F32", at::kFloat}, {"F16", at::kHalf}, {"BF16", at::kBFloat16}, {"I64", at::kLong},
       {"I32", at::kInt},    {"I16", at::kShort}, {"I8", at::kChar},  {"U8", at::kByte},       {"BOOL", at::kBool}};
   const auto type = types.find(stored.dtype);
-  if (type == types.end()) throw InputError(fmt::format("tensors of type {} are not supported", stored.dtype));
+  if (type == types.end()) {
+    throw detail::input_error("{}: tensors of type {} are not supported", path.string(), stored.dtype);
+  }
   auto* const bytes = const_cast<std::byte*>(stored.bytes.data());
   if (reinterpret_cast<std::uintptr_t>(bytes) % c10::elementSize(type->second) == 0) {
     return at::from_blob(bytes, stored.shape, type->second);
@@ -43,7 +45,7 @@ inline void load_weights(Network& network, const std::filesystem::path& path) {
       refuse(fmt::format("\"{}\" has the shape [{}], and the model's has [{}]", name, fmt::join(stored.shape, ", "),
                          fmt::join(target.sizes(), ", ")));
     }
-    target.copy_(view_of(stored));
+    target.copy_(view_of(stored, path));
     loaded.insert(target.unsafeGetTensorImpl());
   }
   for (const auto& item : network.named_parameters()) {

@@ -17,7 +17,7 @@ class TensorsSource final : public Source {
       if (found == stored.end()) {
         throw InputError(fmt::format("{}: no entry \"{}\"; the entries must be named 0, 1, …", path.string(), index));
       }
-      const Tensor& column = columns_.emplace_back(view_of(found->second));
+      const Tensor& column = columns_.emplace_back(view_of(found->second, path));
       if (column.dim() == 0 || column.size(0) == 0 || column.size(0) != columns_[0].size(0)) {
         throw InputError(fmt::format("{}: entry {} has the shape [{}]; all must start with the same number of items",
                                      path.string(), index, fmt::join(column.sizes(), ", ")));
