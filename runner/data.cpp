@@ -62,7 +62,7 @@ void add_data(CLI::App& app, Invocation& invocation) {
   command->add_option("--count", arguments->count, "How many images; by default 10000")
       ->check(CLI::Range(1, 9'999'999));
   command->add_option("--size", arguments->size, "Their side in pixels; by default the model's")
-      ->check(CLI::Range(1, 2048));
+      ->check(CLI::Range(1, images::Recipe::largest_size));
   command->add_option("--set", arguments->assignments, "key=value, overriding the file")->allow_extra_args(false);
   command->callback([&invocation, arguments] { invocation.status = stage(*arguments); });
 }

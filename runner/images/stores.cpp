@@ -12,6 +12,10 @@ std::unique_ptr<Store> open(const Options& options) {
 }
 
 bool stage(const Options& options, const Recipe& recipe) {
+  if (recipe.size > Recipe::largest_size) {
+    throw input_error("{}: images are made up to {} pixels wide, and the model's are {}; give --size",
+                      options.address(), Recipe::largest_size, recipe.size);
+  }
   if (options.format == Format::parquet) return stage_parquet(options, recipe);
   return options.format == Format::lance ? stage_lance(options, recipe) : stage_folder(options, recipe);
 }

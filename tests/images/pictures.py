@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from PIL import Image
+from PIL import ExifTags, Image
 
 
 def picture(seed: int, width: int = 16, height: int = 16) -> Image.Image:
@@ -21,6 +21,18 @@ def picture(seed: int, width: int = 16, height: int = 16) -> Image.Image:
 def encoded(image: Image.Image, kind: str = "JPEG", **options: Any) -> bytes:
     image.save(file := io.BytesIO(), kind, **options)
     return file.getvalue()
+
+
+def small_images() -> dict[str, bytes]:
+    """One for each way through the decoders, to be damaged."""
+    image, exif = picture(0, 19, 11), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    return {
+        "baseline": encoded(image, optimize=True, exif=exif, restart_marker_blocks=1),
+        "progressive cmyk": encoded(image.convert("CMYK"), progressive=True),
+        "palette": encoded(image.quantize(4), "PNG", transparency=1),
+        "16-bit": encoded(image.convert("L").convert("I;16").crop((0, 0, 5, 3)), "PNG"),
+    }
 
 
 def by_pillow(content: bytes, side: int) -> np.ndarray:
@@ -63,13 +75,16 @@ class Reader:
     def __init__(self, program: Path):
         self.program = program
 
-    def _run(self, kind: str, path: Any, items: int, batches: int, side: int, **data: Any) -> Any:
+    def command(self, kind: str, path: Any, items: int, batches: int, side: int, **data: Any) -> list[str]:
         task = {"type": kind, "items": items, "batches": batches, "height": side, "width": side}
         task |= {"seed": data.pop("seed", 0), "gpu": data.pop("gpu", False), "data": {"path": str(path), **data}}
-        return subprocess.run([self.program, json.dumps(task)], capture_output=True, timeout=120)
+        return [str(self.program), json.dumps(task)]
+
+    def run(self, *arguments: Any, **data: Any) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(self.command(*arguments, **data), capture_output=True, timeout=120)
 
     def __call__(self, kind: str, path: Any, items: int = 4, batches: int = 1, side: int = 16, **data: Any) -> Batches:
-        done = self._run(kind, path, items, batches, side, **data)
+        done = self.run(kind, path, items, batches, side, **data)
         assert (done.returncode, done.stderr.decode()) == (0, "")
         line, content = done.stdout.split(b"\n", 1)
         layout = np.dtype([("labels", np.int64, (items,)), ("images", np.int16, (items, 3, side, side))], align=True)
@@ -77,6 +92,6 @@ class Reader:
         return Batches(read["images"].reshape(-1, 3, side, side), read["labels"].ravel().tolist(), **json.loads(line))
 
     def failure(self, kind: str, path: Any, items: int = 4, **data: Any) -> str:
-        done = self._run(kind, path, items, 1, 16, **data)
+        done = self.run(kind, path, items, 1, 16, **data)
         assert done.returncode == 2, done.stderr
         return done.stderr.decode()

@@ -1,5 +1,7 @@
 // Runs the stores and the pipeline without LibTorch's start-up. Its argument is a Task as JSON. It prints a line of
-// JSON and then each batch: the labels as int64, and the images' levels as int16.
+// JSON and then each batch: the labels as int64, and the images' levels as int16. Without an argument it prints
+// what the AWS profile says, and calls nobody.
+#include <headroom/data/images/aws_profile.hpp>
 #include <headroom/data/images/module.hpp>
 
 #include <cstring>
@@ -53,11 +55,17 @@ void run(Task task) {
   std::cout.write(reinterpret_cast<const char*>(memory), static_cast<std::streamsize>(task.batches * batch_bytes));
 }
 
+void show_profile() {
+  const AwsProfile profile;
+  std::cout << json_text(
+      {profile.endpoint(), profile.region(), profile["aws_access_key_id"], profile["aws_secret_access_key"]});
+}
+
 }  // namespace
 
-int main(int /*argc*/, char** argv) {
+int main(int argc, char** argv) {
   try {
-    run(decode<Task>(Json::parse(argv[1])));
+    argc > 1 ? run(decode<Task>(Json::parse(argv[1]))) : show_profile();
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 2;

@@ -2,10 +2,13 @@
 
 import json
 import random
+import re
+import struct
+import zlib
 
 import numpy as np
 import pytest
-from pictures import by_pillow, encoded, picture, write_folder
+from pictures import by_pillow, encoded, picture, small_images, write_folder
 
 DECODERS = [
     pytest.param({}, id="cpu"),
@@ -70,8 +73,15 @@ def test_real_images(read, inputs, tmp_path, options):
         assert error.max() <= (4 if options == {"gpu": True} and name.startswith("baseline") else 0), name
 
 
+def png_of_size(width, height):
+    header = b"IHDR" + struct.pack(">II", width, height) + PNG[24:29]
+    return PNG[:12] + header + struct.pack(">I", zlib.crc32(header)) + PNG[33:]
+
+
 JPEG, PNG = encoded(picture(1, 128, 128)), encoded(picture(1, 128, 128), "PNG")
 HEADER = JPEG.index(b"\xff\xc0")
+PROGRESSIVE = encoded(picture(1), progressive=True)
+SECOND_SCAN = re.findall(rb"\xff\xda.*?(?=\xff\xc4)", PROGRESSIVE, re.DOTALL)[1]
 CORRUPT = {
     "empty": (b"", "the image is empty"),
     "text": (b"<html>Not found</html>", "neither a JPEG nor a PNG"),
@@ -79,6 +89,8 @@ CORRUPT = {
     "hole": (JPEG[:1000] + JPEG[-200:], "corrupt JPEG: Corrupt JPEG data"),
     "header": (JPEG[:100] + JPEG[-2:], "corrupt JPEG"),
     "huge": (JPEG[: HEADER + 5] + b"\xfd\xe8" * 2 + JPEG[HEADER + 9 :], "65000×65000 is more than the limit"),
+    "scans": (PROGRESSIVE.replace(SECOND_SCAN, SECOND_SCAN * 500), "corrupt JPEG: it has over 500 scans"),
+    "huge png": (png_of_size(20_000, 9000), "20000×9000 is more than the limit"),
     "cut png": (PNG[:-300], "corrupt PNG: the file ends early"),
     "spoilt png": (PNG[:200] + bytes(20) + PNG[220:], "corrupt PNG"),
 }
@@ -92,6 +104,11 @@ def test_a_corrupt_image_is_named(read, tmp_path, name, gpu):
     content, cause = CORRUPT[name]
     folder = write_folder(tmp_path / "images", {"a/1.jpg": JPEG, "a/2.jpg": content, "a/3.jpg": JPEG})
     assert read.failure("images", folder, gpu=gpu).startswith(f"{folder}/a/2.jpg: {cause}")
+
+
+def test_exif_orientation_is_not_applied(read, tmp_path):
+    (error,), _ = differences(read, tmp_path / "images", [small_images()["baseline"]], 11)
+    assert error.max() == 0
 
 
 def test_nvjpeg_is_not_replaced_in_silence(read, tmp_path):

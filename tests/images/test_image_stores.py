@@ -2,6 +2,9 @@
 
 import os
 import random
+import re
+import select
+import subprocess
 
 import numpy as np
 import pyarrow as pa
@@ -85,9 +88,11 @@ def test_a_folder_has_the_classes_and_order_of_torchvision(read, tmp_path):
 
 def test_what_a_folder_leaves_out_is_said(read, tmp_path):
     others = ["a/._1.jpg", "a/.ipynb_checkpoints/1.jpg", "a/2.webp", "cover.jpg", "labels.csv"]
-    got = read("images", write_folder(tmp_path / "classes", dict.fromkeys(["a/1.jpg", *others], JPEG)))
+    folder = write_folder(tmp_path / "classes", dict.fromkeys(["a/1.jpg", *others], JPEG))
+    os.mkfifo(folder / ".watcher")
+    got = read("images", folder)
     assert (got.count, len(got.notes)) == (1, 1)
-    assert got.notes[0].endswith("a/._1.jpg and 4 more.")
+    assert got.notes[0].endswith(": a/2.webp and 5 more.")
     flat = read("images", write_folder(tmp_path / "flat", {"1.jpg": JPEG, "2.jpg": JPEG}))
     assert (flat.labels, flat.notes) == ([0] * 4, ["The images are in no class folders, so every label is 0."])
 
@@ -144,14 +149,54 @@ def test_a_row_group_of_many_parts_is_read_once(read, tmp_path, s3, upload):
         assert got.loading["bytes"] < 1.05 * path.stat().st_size
 
 
+@pytest.mark.parametrize("dictionary", [False, True])
+def test_a_shuffle_does_not_read_a_row_group_from_its_start_each_time(read, tmp_path, s3, upload, dictionary):
+    noise = random.Random(0)
+    padded = [each.as_py() + noise.randbytes(20_000) for each in TABLE["image_bytes"]]
+    pages = {"write_batch_size": 5, "data_page_size": 1, "dictionary_pagesize_limit": 1}
+    path = tmp_path / "table.parquet"
+    pq.write_table(TABLE.set_column(0, "image_bytes", [padded]), path, use_dictionary=dictionary, **pages)
+    for store in [path, upload(path, s3)]:
+        got = read("parquet", store, 10, 150, shuffle=True, shuffle_block=10)
+        assert sorted(got.labels) == sorted([*range(300)] * 5)
+        assert holds_its_rows(got)
+        assert got.loading["bytes"] < 5 * got.loading["image_bytes"]  # from the start, it would be 15 times
+
+
+def test_a_damaged_parquet_footer_or_page_never_crashes(read, tmp_path):
+    draw, path = random.Random(0), tmp_path / "table.parquet"
+    plain = {"store_schema": False, "write_statistics": False, "compression": "none"}
+    pq.write_table(TABLE[:6], path, write_batch_size=2, data_page_size=1, **plain)
+    whole, outcomes = path.read_bytes(), set()
+    for _ in range(int(os.environ.get("HEADROOM_MUTATIONS", 60))):
+        at = draw.randrange(len(whole) - 400, len(whole))
+        path.write_bytes(whole[:at] + bytes([draw.choice([0, 1, 0x7E, 0xFF, whole[at] ^ 2])]) + whole[at + 1 :])
+        done = read.run("parquet", path, 6, 2, 16, shuffle=True, shuffle_block=1)
+        assert done.returncode == 0 or done.stderr.startswith(bytes(path)), at
+        outcomes.add(done.returncode)
+    assert outcomes == {0, 2}
+
+
+@pytest.mark.parametrize("form", [1, 2])
+def test_lance_blob_columns(read, tmp_path, form):
+    lance, images = pytest.importorskip("lance"), TABLE["image_bytes"].to_pylist()
+    marked = pa.field("image", pa.large_binary(), metadata={"lance-encoding:blob": "true"})
+    field, column = (marked, images) if form == 1 else (lance.blob_field("image"), lance.blob_array(images))
+    table = pa.table([column, TABLE["label"]], schema=pa.schema([field, TABLE.field("label")]))
+    lance.write_dataset(table, tmp_path / "table", max_rows_per_file=70, data_storage_version=f"2.{form}")
+    got = read("lance", tmp_path / "table", 300, shuffle=True, shuffle_block=20)
+    assert sorted(got.labels) == list(range(300))
+    assert holds_its_rows(got)
+    assert got.loading["bytes"] >= got.loading["image_bytes"]
+
+
 @pytest.mark.parametrize("kind", ["parquet", "lance"])
 def test_other_columns(read, tmp_path, kind):
     images, labels = TABLE.columns
     as_hugging_face = pa.array([{"path": None, "bytes": each} for each in images.to_pylist()])
     columns = {"image": as_hugging_face, "label": labels.cast(pa.int64())}
-    path = write(
-        kind, pa.table(columns | {"jpg": images.cast(pa.large_binary()), "cls": labels.cast(pa.uint16())}), tmp_path
-    )
+    columns |= {"jpg": images.cast(pa.large_binary()), "cls": labels.cast(pa.uint16()).dictionary_encode()}
+    path = write(kind, pa.table(columns), tmp_path)
     for names in [{}, {"image_column": "jpg", "label_column": "cls"}]:
         got = read(kind, path, 300, **names)
         assert got.labels == list(range(300))
@@ -165,15 +210,17 @@ def test_other_columns(read, tmp_path, kind):
         ({"jpg": [JPEG], "label": [0]}, ': no column "image_bytes" or "image"; set image_column to one of jpg, label'),
         ({"image_bytes": [JPEG], "label": ["cat"]}, ': expected the column "label" to hold integers'),
         ({"image": ["cat.jpg"], "label": [0]}, ': expected the column "image" to hold bytes'),
-        ({"image_bytes": [JPEG, None], "label": [0, 0]}, ", row 1: "),
-        ({"image_bytes": [JPEG, JPEG], "label": [0, None]}, ", row 1: "),
+        ({"image_bytes": [JPEG], "label": [[0, 1]]}, ': expected the column "label" to hold integers'),
+        ({"image_bytes": [JPEG, None], "label": [0, 0]}, ", row 1: .*image.* has no value"),
+        ({"image": [{"bytes": JPEG}, {"bytes": None}], "label": [0, 0]}, ", row 1: .*image.* has no value"),
+        ({"image_bytes": [JPEG, JPEG], "label": [0, None]}, ", row 1: .*label has no value"),
         ({"image_bytes": [JPEG, JPEG], "label": [0, -1]}, ", row 1: the label is -1"),
         ({"image_bytes": [JPEG, JPEG[:-30]], "label": [0, 0]}, ", row 1: corrupt JPEG"),
     ],
 )
 def test_a_bad_table_is_named(read, tmp_path, kind, columns, said):
     path = write(kind, pa.table(columns), tmp_path)
-    assert read.failure(kind, path).startswith(f"{path}{said}")
+    assert re.match(re.escape(str(path)) + said, read.failure(kind, path))
 
 
 def test_damaged_tables_are_named(read, tmp_path):
@@ -185,6 +232,7 @@ def test_damaged_tables_are_named(read, tmp_path):
     for file in (lance / "data").iterdir():
         file.write_bytes(file.read_bytes()[:-100])
     assert read.failure("lance", lance).startswith(f"{lance}: ")
+    assert read.failure("lance", tmp_path).startswith(f"{tmp_path}: expected a Lance table")
 
 
 def test_lance_without_its_package_says_how_to_get_it(read, tmp_path):
@@ -195,6 +243,16 @@ def test_lance_without_its_package_says_how_to_get_it(read, tmp_path):
     assert "the Lance helper ended: last words" in read.failure("lance", path)
     os.environ["HEADROOM_PYTHON"] = str(tmp_path / "python")
     assert f"cannot start {tmp_path}/python" in read.failure("lance", path)
+
+
+def test_a_busy_lance_helper_ends_with_its_client(read, tmp_path):
+    path = write("lance", TABLE[:1], tmp_path)
+    os.mkfifo(signs := tmp_path / "signs")
+    busy = f"import time; file = open('{signs}', 'w'); time.sleep(20)"
+    os.environ["PYTHONPATH"] = str(write_folder(tmp_path / "site", {"lance.py": busy.encode()}))
+    with subprocess.Popen(read.command("lance", path, 1, 1, 16, readers=1)) as client, signs.open() as held_by_helper:
+        client.kill()
+        assert select.select([held_by_helper], [], [], 10)[0]
 
 
 def test_enterprise_failures_name_the_table_and_no_key(read, enterprise):

@@ -223,6 +223,12 @@ def test_staging_replaces_only_its_own_work(read, stage, tmp_path, kind):
     assert [each.name for each in (tmp_path / "other/mine").iterdir()] == ["cat.txt"]
 
 
+def test_staging_refuses_a_models_size_past_the_limit(programs, tmp_path):
+    words = ["data", one_store(tmp_path, "parquet", "set"), "--set=model.type=vit", "--set=model.image_size=11200"]
+    done = subprocess.run([programs / "runner", *words], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, "up to 2048 pixels" in done.stderr, (tmp_path / "set").exists()) == (2, True, False)
+
+
 def test_staging_leaves_other_remote_data_alone(stage, read, tmp_path, s3, upload, enterprise):
     enterprise.tables["images"] = numbered_table(3)
     mine = write_folder(

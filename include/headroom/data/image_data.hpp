@@ -128,9 +128,7 @@ struct ImageData {
   static std::vector<Sample> samples(const Options& /*options*/) { return {Sample{}}; }
 
   static void expect_present(const Options& options) {
-    if (!options.local() || std::filesystem::exists(options.path.value)) return;
-    throw InputError(fmt::format("{}: there is nothing there; `runner data EXPERIMENT` makes the published data set",
-                                 options.address()));
+    if (options.local() && !std::filesystem::exists(options.path.value)) throw images::nothing_at(options.address());
   }
 
   static std::unique_ptr<Source> open(const Options& options, const Sample& /*sample*/, const Feed& feed) {

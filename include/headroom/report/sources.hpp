@@ -70,7 +70,7 @@ inline void add_source_findings(List& findings, const std::vector<Point>& points
   add("The window was short beside the store's large reads, so most of its images came before it, for {}: more "
       "`timing.steps` would show the store's speed.",
       Tone::warning, [](const Case&, const Loading& its) { return 2 * its.bytes < its.image_bytes; });
-  add("Over twice the images' bytes were read for {}: with Parquet, set `shuffle_block` to the row group's size.",
+  add("Over twice the images' bytes were read for {}: with Parquet, raise `shuffle_block` or shrink the row groups.",
       Tone::warning, [](const Case&, const Loading& its) { return its.bytes > 2 * its.image_bytes + 64 * MiB; });
 }
 

@@ -1,6 +1,8 @@
 // Real numbers as Fortran writes them.
 #pragma once
 
+#include <headroom/data/text.hpp>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -9,13 +11,8 @@
 
 namespace headroom::chgcar {
 
-inline bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
-
-inline std::string_view trimmed(std::string_view text) {
-  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
-  return text;
-}
+using detail::is_space;
+using detail::trimmed;
 
 /// Applies an exponent that C would not read, as in 0.1D+01 or 0.1-100, and returns its end; `at` if there is none.
 inline const char* apply_fortran_exponent(const char* at, const char* end, double& value) {

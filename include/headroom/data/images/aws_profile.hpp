@@ -2,9 +2,10 @@
 // Lance must be told the same as Arrow, so they are read here.
 #pragma once
 
-#include <headroom/config/fields.hpp>
+#include <headroom/config/text_file.hpp>
+#include <headroom/data/text.hpp>
 
-#include <fstream>
+#include <sstream>
 
 namespace headroom::images {
 
@@ -22,8 +23,8 @@ inline std::string first_set(std::initializer_list<std::string> values) {
 class AwsProfile {
  public:
   AwsProfile() : name_(first_set({variable("AWS_PROFILE"), variable("AWS_DEFAULT_PROFILE"), "default"})) {
-    read(first_set({variable("AWS_CONFIG_FILE"), variable("HOME") + "/.aws/config"}));
-    read(first_set({variable("AWS_SHARED_CREDENTIALS_FILE"), variable("HOME") + "/.aws/credentials"}));
+    read(first_set({variable("AWS_CONFIG_FILE"), "~/.aws/config"}));
+    read(first_set({variable("AWS_SHARED_CREDENTIALS_FILE"), "~/.aws/credentials"}));
     if (name_ != "default" && !sections_.contains(name_)) {
       throw InputError(fmt::format("there is no AWS profile \"{}\"", name_));
     }
@@ -52,30 +53,59 @@ class AwsProfile {
   }
 
  private:
-  static std::string trimmed(const std::string& text) {
-    const std::size_t first = text.find_first_not_of(" \t\r");
-    return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(" \t\r") + 1 - first);
+  static std::string bare(std::string_view text) {
+    text = detail::trimmed(text);
+    const bool quoted = text.size() > 1 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
+    return std::string(quoted ? text.substr(1, text.size() - 2) : text);
   }
 
-  /// An indented line under `s3 =` is kept as `s3.key`.
-  void read(const std::string& file) {
-    std::ifstream lines(file);
-    std::string section, parent;
-    for (std::string line; std::getline(lines, line);) {
+  static std::string_view without_comment(std::string_view line) {
+    std::size_t at = line.find_first_of("#;");
+    while (at != std::string_view::npos && at > 0 && !detail::is_space(line[at - 1]))
+      at = line.find_first_of("#;", at + 1);
+    return detail::trimmed(line.substr(0, at));
+  }
+
+  /// `[profile "a b"]` is `a b`, and `[services own]` is `services own`.
+  static std::string section_name(std::string_view heading) {
+    heading = detail::trimmed(heading);
+    const std::size_t space = heading.find_first_of(" \t");
+    const std::string_view kind = space == std::string_view::npos ? "" : heading.substr(0, space);
+    if (kind == "profile") return bare(heading.substr(space));
+    return kind == "services" ? "services " + bare(heading.substr(space)) : std::string(heading);
+  }
+
+  /// A line that is indented under `s3 =` is kept as `s3.key`. A message never quotes a line, which may hold a key.
+  void read(std::string file) {
+    if (file.starts_with("~/")) file.replace(0, 1, variable("HOME"));
+    if (std::error_code unreachable; !std::filesystem::is_regular_file(file, unreachable)) return;
+    std::istringstream lines(read_text_file(file, 4 * MiB, "an AWS profile file"));
+    std::map<std::string, std::string>* section = nullptr;
+    std::string line, parent;
+    std::size_t depth = std::string::npos;  // of the last key that was not nested
+    for (int number = 1; std::getline(lines, line); ++number) {
       if (line.starts_with("\xef\xbb\xbf")) line.erase(0, 3);
-      const std::string text = trimmed(line.substr(0, std::min(line.find(" #"), line.find(" ;"))));
-      if (text.starts_with('[')) {
-        section = trimmed(text.substr(1, text.find(']') - 1));
-        if (section.starts_with("profile ")) section = trimmed(section.substr(section.find(' ')));
-        sections_[section];
+      // No-break spaces come with what is pasted from a web page.
+      for (std::size_t at = 0; (at = line.find("\xc2\xa0", at)) != std::string::npos; at += 2)
+        line.replace(at, 2, "  ");
+      const std::string_view text = without_comment(line);
+      if (text.empty()) continue;
+      const std::size_t indent = text.data() - line.data(), equals = text.find_first_of("=:");
+      if (text.starts_with('[') && text.find(']') != std::string_view::npos) {
+        section = &sections_[section_name(text.substr(1, text.find(']') - 1))];
         parent.clear();
-      } else if (const std::size_t equals = text.find('=');
-                 equals != std::string::npos && text.find_first_of("#;") != 0) {
-        std::string key = trimmed(text.substr(0, equals));
+        depth = std::string::npos;
+      } else if (section != nullptr && equals != std::string_view::npos) {
+        std::string key = bare(text.substr(0, equals)), value = bare(text.substr(equals + 1));
         std::ranges::transform(key, key.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-        const std::string value = trimmed(text.substr(equals + 1));
-        if (line[0] != ' ' && line[0] != '\t') parent = value.empty() ? key + "." : "";
-        sections_[section][parent + key] = value;
+        const bool nested = !parent.empty() && indent > depth;
+        if (!nested) {
+          parent = value.empty() ? key + "." : "";
+          depth = indent;
+        }
+        (*section)[nested ? parent + key : key] = std::move(value);
+      } else if (indent <= depth) {  // or it continues a value
+        throw InputError(fmt::format("{}:{}: expected [profile], or key = value under one", file, number));
       }
     }
   }

@@ -9,6 +9,13 @@
 
 namespace headroom::images {
 
+/// By its content, whatever its name.
+inline void decode_image(ByteSpan bytes, Picture& picture) {
+  if (is_jpeg(bytes)) return JpegReader(bytes).decode(picture);
+  if (is_png(bytes)) return PngReader(bytes).decode(picture);
+  throw InputError(bytes.empty() ? "the image is empty" : "neither a JPEG nor a PNG");
+}
+
 /// Each worker has its own.
 class Decoder {
  public:
@@ -21,16 +28,10 @@ class Decoder {
   virtual std::int64_t decode(std::span<const Encoded> items, Slot slot) = 0;
 
  protected:
-  /// By its content, whatever its name. The result has the target's size, and lasts until the next call.
+  /// The result has the target's size, and lasts until the next call.
   const Picture& decode_here(const Encoded& item) {
     try {
-      if (is_jpeg(item.bytes)) {
-        JpegReader(item.bytes).decode(picture_);
-      } else if (is_png(item.bytes)) {
-        PngReader(item.bytes).decode(picture_);
-      } else {
-        throw InputError(item.bytes.empty() ? "the image is empty" : "neither a JPEG nor a PNG");
-      }
+      decode_image(item.bytes, picture_);
       return resizer_.fit(picture_, static_cast<int>(target_.width), static_cast<int>(target_.height));
     } catch (const InputError& error) {
       throw input_error("{}: {}", store_.name_of(item.row), error.what());

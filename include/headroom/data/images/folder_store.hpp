@@ -11,7 +11,8 @@ class FolderStore final : public Store {
   explicit FolderStore(const Options& options)
       : location_(options, traffic), readers_(options.readers.value_or(options.on_s3() ? 256 : 8)) {
     FileFilter filter({".jpg", ".jpeg", ".png"});
-    location_.list_existing([&](const std::string& name, std::int64_t size) {
+    location_.list_existing([&](const ListedFile& listed) {
+      const auto& [name, size] = listed;
       if (name.empty()) throw InputError("expected a folder of images, saw a file");
       if (!filter.takes(name)) return;
       if (size > largest_file) throw input_error("{}: an image is at most 1 GiB", location_.address(name));
@@ -32,7 +33,7 @@ class FolderStore final : public Store {
   void read(const Rows& rows, const Emit& emit) override {
     for (const std::int64_t row : rows) {
       const File& file = files_[row];
-      const Buffer bytes = location_.read(name(file), file.size, 0, file.size);
+      const Buffer bytes = location_.read({std::string(name(file)), file.size}, 0, file.size);
       emit({bytes, bytes_of(bytes), file.label, row});
     }
   }
@@ -60,7 +61,7 @@ class FolderStore final : public Store {
   void assign_labels(FileFilter& filter) {
     const auto classed = std::ranges::find_if(files_, [&](const File& file) { return !class_of(name(file)).empty(); });
     if (classed == files_.end()) return notes.push_back("The images are in no class folders, so every label is 0.");
-    std::for_each(files_.begin(), classed, [&](const File& file) { filter.leave_out(std::string(name(file))); });
+    std::for_each(files_.begin(), classed, [&](const File& file) { filter.leave_out(name(file)); });
     files_.erase(files_.begin(), classed);
     for (std::size_t i = 1; i < files_.size(); ++i) {
       files_[i].label = files_[i - 1].label + (class_of(name(files_[i])) == class_of(name(files_[i - 1])) ? 0 : 1);

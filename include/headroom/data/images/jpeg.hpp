@@ -29,17 +29,24 @@ class JpegErrors : public jpeg_error_mgr {
 
   /// `calls` must hold nothing that has a destructor.
   void guard(const auto& calls) {
-    if (setjmp(back_) != 0) throw input_error("corrupt JPEG: {}", message_.data());
+    if (setjmp(back_) != 0) throw input_error("corrupt JPEG: {}", cause_);
     calls();
+  }
+
+  /// For a callback.
+  [[noreturn]] void fail(const char* cause) {
+    cause_ = cause;
+    std::longjmp(back_, 1);
   }
 
  private:
   static void jump(j_common_ptr codec) {
     auto* self = static_cast<JpegErrors*>(codec->err);
     self->format_message(codec, self->message_.data());
-    std::longjmp(self->back_, 1);
+    self->fail(self->message_.data());
   }
 
+  const char* cause_ = "";
   std::jmp_buf back_{};
   std::array<char, JMSG_LENGTH_MAX> message_{};
 };
@@ -72,6 +79,7 @@ class JpegReader {
     const int channels = codec_.num_components == 4 ? 4 : 3;
     picture.reshape(width(), height(), channels);
     codec_.out_color_space = channels == 4 ? JCS_CMYK : JCS_RGB;
+    codec_.progress = &progress_;
     errors_.guard([&] {
       jpeg_start_decompress(&codec_);
       while (codec_.output_scanline < codec_.output_height) {
@@ -90,6 +98,12 @@ class JpegReader {
     ~Codec() { jpeg_destroy_decompress(this); }
   };
 
+  /// A few bytes can ask for another pass over the whole image. Real files have about ten.
+  static void limit_scans(j_common_ptr codec) {
+    if (reinterpret_cast<j_decompress_ptr>(codec)->input_scan_number <= 500) return;
+    static_cast<JpegErrors*>(codec->err)->fail("it has over 500 scans");
+  }
+
   /// Adobe stores the light that each ink lets through, so a colour is its ink's share of what black leaves.
   static void inks_to_rgb(Picture& picture) {
     std::uint8_t* data = picture.rgb.data();
@@ -102,6 +116,7 @@ class JpegReader {
   }
 
   JpegErrors errors_;
+  jpeg_progress_mgr progress_{limit_scans, 0, 0, 0, 0};
   Codec codec_;
 };
 

@@ -14,6 +14,8 @@
 
 namespace headroom::images {
 
+inline bool is_lance_version(const ListedFile& file) { return file.name.starts_with("_versions/"); }
+
 class Descriptor {
  public:
   explicit Descriptor(int number) : number_(number) {

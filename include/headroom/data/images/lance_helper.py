@@ -7,6 +7,7 @@ the values buffer of their Arrow column, with their sizes and labels in the head
 import importlib
 import json
 import os
+import select
 import socket
 import struct
 import sys
@@ -25,6 +26,12 @@ def package(module: str, name: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise RuntimeError(f"{error}; install it with: {sys.executable} -m pip install {name}") from None
+
+
+def is_blob(field: Any) -> bool:
+    """Of such a column, in either of Lance's two forms, `take` gives only where the bytes are."""
+    marked = (field.metadata or {}).get(b"lance-encoding:blob") == b"true"
+    return marked or getattr(field.type, "extension_name", "") == "lance.blob.v2"
 
 
 class Channel:
@@ -55,13 +62,19 @@ class Files:
 
     def open(self) -> Any:
         self.table = self.lance.dataset(self.path, storage_options=self.storage)
+        self.schema = self.table.schema
         return self.table
 
     def open_if_there(self) -> Any:
         return self.open()
 
     def take(self, rows: list[int], columns: list[str]) -> tuple[Any, int, int]:
-        taken = self.table.take(rows, columns)
+        images, labels = columns
+        if is_blob(self.schema.field(images)):
+            blobs = [blob for _, blob in self.table.read_blobs(images, indices=rows, preserve_order=True)]
+            taken = self.table.take(rows, [labels]).append_column(images, [blobs])
+        else:
+            taken = self.table.take(rows, columns)
         with self.counting:
             traffic = self.table.io_stats_incremental()
         return taken, traffic.read_bytes, traffic.read_iops
@@ -118,14 +131,17 @@ class Service:
     def open(self, asked: Header, _: Channel) -> Header:
         table, types = self.store.open(), self.arrow.types
 
-        def holds_images(kind: Any) -> bool:
-            if types.is_struct(kind):
-                return "bytes" in kind.names and holds_images(kind.field("bytes").type)
-            return types.is_binary(kind) or types.is_large_binary(kind) or types.is_binary_view(kind)
+        def holds_images(field: Any) -> bool:
+            if types.is_struct(kind := field.type):
+                return "bytes" in kind.names and holds_images(kind.field("bytes"))
+            return is_blob(field) or types.is_binary(kind) or types.is_large_binary(kind) or types.is_binary_view(kind)
+
+        def holds_labels(field: Any) -> bool:
+            return types.is_integer(field.type.value_type if types.is_dictionary(field.type) else field.type)
 
         self.columns = [
             self._column(table.schema, "image_column", asked["images"], "bytes", holds_images),
-            self._column(table.schema, "label_column", [asked["labels"]], "integers", types.is_integer),
+            self._column(table.schema, "label_column", [asked["labels"]], "integers", holds_labels),
         ]
         return {"count": table.count_rows()}
 
@@ -133,8 +149,8 @@ class Service:
     def _column(schema: Any, key: str, names: list[str], wanted: str, suits: Any) -> str:
         for name in names:
             if name in schema.names:
-                if not suits(kind := schema.field(name).type):
-                    raise ValueError(f'expected the column "{name}" to hold {wanted}, saw {kind}')
+                if not suits(field := schema.field(name)):
+                    raise ValueError(f'expected the column "{name}" to hold {wanted}, saw {field.type}')
                 return name
         quoted = " or ".join(f'"{name}"' for name in names)
         raise ValueError(f"no column {quoted}; set {key} to one of {', '.join(schema.names)}")
@@ -150,7 +166,9 @@ class Service:
         images = images.cast(self.arrow.large_binary())
         offsets, values = images.buffers()[1:]
         ends = memoryview(offsets).cast("q")[images.offset : images.offset + len(images) + 1].tolist()
-        sizes = [end - start for start, end in zip(ends, ends[1:])]
+        sizes: list[int | None] = [end - start for start, end in zip(ends, ends[1:])]
+        if images.null_count:
+            sizes = [size if image.is_valid else None for size, image in zip(sizes, images)]
         header = {"sizes": sizes, "labels": labels.to_pylist(), "bytes": read, "requests": requests}
         return header, memoryview(values or b"")[ends[0] : ends[-1]]
 
@@ -194,4 +212,8 @@ if __name__ == "__main__":
     service = Service()
     for argument in sys.argv[1:]:
         threading.Thread(target=service.serve, args=(Channel(int(argument)),)).start()
-    threading.Event().wait()  # once this thread ends, Python refuses to start the threads that lancedb needs
+    # Ends with its client, whatever the threads are doing. Were this one to end first, lancedb could start no others.
+    hang_up = select.poll()
+    hang_up.register(int(sys.argv[1]), select.POLLHUP)
+    hang_up.poll()
+    os._exit(0)

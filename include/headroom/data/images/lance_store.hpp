@@ -17,7 +17,9 @@ class LanceStore final : public Store {
     if (!options.enterprise()) {
       // Our own listing says more plainly than Lance would that a key is wrong or a bucket is missing.
       const Location location(options, traffic);
-      location.list_existing([](const std::string& /*name*/, std::int64_t /*size*/) {});
+      bool is_table = false;
+      location.list_existing([&](const ListedFile& file) { is_table |= is_lance_version(file); });
+      if (!is_table) throw input_error("{}: expected a Lance table, which is a folder that holds _versions", address_);
       s3 = location.s3();
     }
     helper_.emplace(options, s3, readers_);
@@ -41,11 +43,12 @@ class LanceStore final : public Store {
     traffic.requests += header.at("requests").get<std::int64_t>();
     ByteSpan rest = bytes_of(payload);
     for (std::size_t i = 0; i < rows.size(); ++i) {
-      const Json& label = header.at("labels").at(i);
-      if (label.is_null()) throw input_error("{}: the label has no value", name_of(rows[i]));
-      const std::size_t size = header.at("sizes").at(i);
-      emit({payload, rest.first(size), label, rows[i]});
-      rest = rest.subspan(size);
+      const Json &label = header.at("labels").at(i), &size = header.at("sizes").at(i);
+      if (label.is_null() || size.is_null()) {
+        throw input_error("{}: the {} has no value", name_of(rows[i]), label.is_null() ? "label" : "image");
+      }
+      emit({payload, rest.first(size.get<std::size_t>()), label, rows[i]});
+      rest = rest.subspan(size.get<std::size_t>());
     }
   }
 

@@ -1,6 +1,7 @@
 // A file or a folder, on this machine or on S3. Names are relative to it; a file's own name is empty.
 #pragma once
 
+#include <headroom/data/images/file_filter.hpp>
 #include <headroom/data/images/s3.hpp>
 
 #include <arrow/filesystem/localfs.h>
@@ -9,9 +10,14 @@
 
 namespace headroom::images {
 
+struct ListedFile {
+  std::string name;
+  std::int64_t size = 0;
+};
+
 class Location {
  public:
-  using Visit = std::function<void(const std::string& name, std::int64_t size)>;
+  using Visit = std::function<void(const ListedFile&)>;
 
   Location(const Options& options, Traffic& traffic) : address_(options.address()), traffic_(traffic) {
     root_ = options.on_s3() ? address_.substr(s3_scheme.size()) : address_;
@@ -42,8 +48,8 @@ class Location {
       // The refusal of a HEAD request gives no reason, and that of a listing does.
       if (found.status().message().ends_with("No response body.")) list_objects(visit);
       const arrow::fs::FileInfo top = check(std::move(found));
-      if (top.IsFile()) visit("", top.size());
-      if (top.IsDirectory()) s3_ ? list_objects(visit) : list_files(visit);
+      if (top.IsFile()) visit({"", top.size()});
+      if (top.IsDirectory()) s3_ ? list_objects(visit) : list_files("", visit);
       if (top.type() != arrow::fs::FileType::NotFound) return true;
       const std::string bucket = root_.substr(0, root_.find('/'));
       if (s3_ && !check(files_->GetFileInfo(bucket)).IsDirectory())
@@ -53,15 +59,14 @@ class Location {
   }
 
   void list_existing(const Visit& visit) const {
-    if (!list(visit))
-      throw input_error("{}: there is nothing there; `runner data` makes the published data set", address_);
+    if (!list(visit)) throw nothing_at(address_);
   }
 
-  /// One request, for `length` bytes of a file of `size`.
-  [[nodiscard]] Buffer read(std::string_view name, std::int64_t size, std::int64_t offset, std::int64_t length) const {
-    return at(name, [&] {
-      arrow::fs::FileInfo info(joined(root_, name), arrow::fs::FileType::File);
-      info.set_size(size);  // which saves asking for it
+  /// One request.
+  [[nodiscard]] Buffer read(const ListedFile& listed, std::int64_t offset, std::int64_t length) const {
+    return at(listed.name, [&] {
+      arrow::fs::FileInfo info(joined(root_, listed.name), arrow::fs::FileType::File);
+      info.set_size(listed.size);  // which saves asking for it
       const auto file = check(files_->OpenInputFile(info));
       Buffer bytes = check(arrow::AllocateBuffer(length, arrow::system_memory_pool()));
       ++traffic_.requests;
@@ -110,20 +115,25 @@ class Location {
     const auto next_page = files_->GetFileInfoGenerator(everything);
     for (arrow::fs::FileInfoVector page; !(page = check(next_page().MoveResult())).empty();) {
       for (const arrow::fs::FileInfo& info : page) {
-        if (info.IsFile()) visit(info.path().substr(root_.size() + 1), info.size());
+        if (info.IsFile()) visit({info.path().substr(root_.size() + 1), info.size()});
       }
     }
   }
 
-  /// Not Arrow's listing, which would pass over a broken link in silence.
-  void list_files(const Visit& visit) const {
-    using namespace std::filesystem;
-    for (const auto& entry : recursive_directory_iterator(root_, directory_options::follow_directory_symlink)) {
+  /// Not Arrow's listing, which would pass over a broken link in silence, nor a recursive iterator, which would not
+  /// name a folder that it may not enter. A hidden folder, such as .git, is one entry.
+  void list_files(const std::string& folder, const Visit& visit) const {
+    for (const auto& entry : std::filesystem::directory_iterator(joined(root_, folder))) {
       const std::string name = entry.path().string().substr(root_.size() + 1);
-      if (entry.is_directory()) continue;
-      if (entry.exists() && !entry.is_regular_file())
+      if (concealed(name) || !entry.exists()) {
+        visit({name, 0});
+      } else if (entry.is_directory()) {
+        list_files(name, visit);
+      } else if (entry.is_regular_file()) {
+        visit({name, static_cast<std::int64_t>(entry.file_size())});
+      } else {
         throw input_error("{}: expected a file, saw a special one", address(name));
-      visit(name, entry.exists() ? static_cast<std::int64_t>(entry.file_size()) : 0);
+      }
     }
   }
 
@@ -131,36 +141,6 @@ class Location {
   Traffic& traffic_;
   std::optional<S3Access> s3_;
   std::shared_ptr<arrow::fs::FileSystem> files_;
-};
-
-/// Picks a store's own files from a listing, and keeps account of the rest.
-class FileFilter {
- public:
-  explicit FileFilter(std::vector<std::string_view> endings) : endings_(std::move(endings)) {}
-
-  /// What is hidden, or in a hidden folder, is an editor's or an archiver's.
-  bool takes(const std::string& name) {
-    const bool concealed = name.starts_with('.') || name.find("/.") != std::string::npos;
-    const std::string ending = std::filesystem::path(name).extension();
-    if (!concealed && std::ranges::any_of(endings_, [&](auto each) { return same_name(each, ending); })) return true;
-    leave_out(name);
-    return false;
-  }
-
-  void leave_out(const std::string& name) {
-    if (left_out_++ == 0 || name < example_) example_ = name;
-  }
-
-  void add_note(std::vector<std::string>& notes, std::string_view wanted) const {
-    if (left_out_ == 0) return;
-    notes.push_back(fmt::format("Left out for not being {} ({}): {}{}.", wanted, fmt::join(endings_, ", "), example_,
-                                left_out_ == 1 ? "" : fmt::format(" and {} more", left_out_ - 1)));
-  }
-
- private:
-  std::vector<std::string_view> endings_;
-  std::int64_t left_out_ = 0;
-  std::string example_;
 };
 
 }  // namespace headroom::images

@@ -48,6 +48,7 @@ class Loader {
 
 /// What `runner data` makes.
 struct Recipe {
+  static constexpr int largest_size = 2048;
   std::int64_t count = 10'000;
   int size = 224;
 };

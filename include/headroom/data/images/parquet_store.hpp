@@ -1,12 +1,12 @@
 // One Parquet file or a folder of them. Rows are read a page at a time, so a row group may be of any size.
 #pragma once
 
-#include <headroom/data/images/ranged_file.hpp>
+#include <headroom/data/images/parquet_column.hpp>
 #include <headroom/data/parallel_for.hpp>
 
-#include <parquet/column_reader.h>
 #include <parquet/file_reader.h>
-#include <parquet/metadata.h>
+
+#include <deque>
 
 namespace headroom::images {
 
@@ -17,21 +17,15 @@ class ParquetStore final : public Store {
   explicit ParquetStore(const Options& options)
       : location_(options, traffic), readers_(options.readers.value_or(options.on_s3() ? 16 : 4)) {
     FileFilter filter(parquet_endings());
-    location_.list_existing([&](const std::string& name, std::int64_t size) {
-      if (name.empty() || filter.takes(name)) files_.push_back({name, size});
+    location_.list_existing([&](const ListedFile& file) {
+      if (file.name.empty() || filter.takes(file.name)) files_.push_back({file});
     });
     filter.add_note(notes, "a Parquet file");
     std::ranges::sort(files_, {}, &File::name);
     detail::parallel_for(std::ssize(files_), options.on_s3() ? 64 : 1, [&](std::int64_t index) {
       location_.at(files_[index].name, [&] { read_footer(files_[index], options); });
     });
-    for (const File& file : files_) {
-      for (int index = 0; index < file.footer->num_row_groups(); ++index) {
-        const std::int64_t rows = file.footer->RowGroup(index)->num_rows();
-        if (rows > 0) groups_.push_back({&file, index, count_, count_ + rows, first_of_file(file)});
-        count_ += std::max<std::int64_t>(rows, 0);
-      }
-    }
+    for (const File& file : files_) add_groups(file);
     if (count_ == 0)
       throw input_error("{}: it holds no {}", location_.address(), files_.empty() ? ".parquet file" : "rows");
   }
@@ -40,7 +34,7 @@ class ParquetStore final : public Store {
   [[nodiscard]] int readers() const override { return readers_; }
 
   [[nodiscard]] bool joins(const Rows& rows, std::int64_t row) const override {
-    return row == rows.back() + 1 && row < group_of(rows.front()).end;
+    return rows.size() < most_in_one_read && row == rows.back() + 1 && row < group_of(rows.front()).end;
   }
 
   [[nodiscard]] std::string name_of(std::int64_t row) const override {
@@ -53,27 +47,41 @@ class ParquetStore final : public Store {
     location_.at(group.file->name, [&] { read(group, rows, emit); });
   }
 
-  static std::shared_ptr<parquet::FileMetaData> footer_of(const Location& location, const std::string& name,
-                                                          std::int64_t size) {
-    return parquet::ReadMetaData(std::make_shared<RangedFile>(location, name, size));
+  static std::shared_ptr<parquet::FileMetaData> footer_of(const Location& location, const ListedFile& file) {
+    return parquet::ReadMetaData(std::make_shared<RangedFile>(location, file));
   }
 
  private:
-  struct File {
-    std::string name;
-    std::int64_t size;
+  static constexpr std::int64_t most_rows = std::int64_t{1} << 40;
+  static constexpr std::size_t most_in_one_read = 1 << 16;
+
+  struct File : ListedFile {
     std::shared_ptr<parquet::FileMetaData> footer{};
     int images = 0, labels = 0;  // columns
   };
 
   struct Group {
-    const File* file;
-    int index;
-    std::int64_t first, end, first_of_file;  // rows of the store
+    const File* file = nullptr;
+    int index = 0;
+    std::int64_t first = 0, end = 0, first_of_file = 0;  // rows of the store
+    mutable KnownPages image_pages, label_pages;
   };
 
-  [[nodiscard]] std::int64_t first_of_file(const File& file) const {
-    return !groups_.empty() && groups_.back().file == &file ? groups_.back().first_of_file : count_;
+  void add_groups(const File& file) {
+    const std::int64_t first_of_file = count_;
+    for (int index = 0; index < file.footer->num_row_groups(); ++index) {
+      const std::int64_t rows = file.footer->RowGroup(index)->num_rows();
+      if (rows < 0 || rows > most_rows - count_) {
+        throw input_error("{}: a row group has {} rows, and a store at most {}", location_.address(file.name), rows,
+                          most_rows);
+      }
+      Group& group = groups_.emplace_back();
+      group.file = &file;
+      group.index = index;
+      group.first_of_file = first_of_file;
+      group.first = count_;
+      group.end = count_ += rows;
+    }
   }
 
   [[nodiscard]] const Group& group_of(std::int64_t row) const {
@@ -81,7 +89,7 @@ class ParquetStore final : public Store {
   }
 
   void read_footer(File& file, const Options& options) const {
-    file.footer = footer_of(location_, file.name, file.size);
+    file.footer = footer_of(location_, file);
     const parquet::SchemaDescriptor& schema = *file.footer->schema();
     file.images = find_column(schema, "image_column", options.image_columns(), "bytes", {parquet::Type::BYTE_ARRAY});
     file.labels = find_column(schema, "label_column", {options.label_column}, "integers",
@@ -94,6 +102,10 @@ class ParquetStore final : public Store {
                          const std::vector<parquet::Type::type>& types) {
     for (const std::string& name : names) {
       const int index = std::max(schema.ColumnIndex(name), schema.ColumnIndex(name + ".bytes"));
+      const auto unsuitable = [&](std::string_view seen) {
+        return input_error("expected the column \"{}\" to hold {}, saw {}", name, wanted, seen);
+      };
+      if (index < 0 && schema.group_node()->FieldIndex(name) >= 0) throw unsuitable("a list or a struct");
       if (index < 0) continue;
       const parquet::ColumnDescriptor& column = *schema.Column(index);
       const parquet::LogicalType& meaning = *column.logical_type();
@@ -101,8 +113,7 @@ class ParquetStore final : public Store {
           (meaning.is_none() || meaning.is_int())) {
         return index;
       }
-      throw input_error("expected the column \"{}\" to hold {}, saw {}", name, wanted,
-                        meaning.is_none() ? parquet::TypeToString(column.physical_type()) : meaning.ToString());
+      throw unsuitable(meaning.is_none() ? parquet::TypeToString(column.physical_type()) : meaning.ToString());
     }
     std::vector<std::string> present(schema.num_columns());
     for (int i = 0; i < schema.num_columns(); ++i) present[i] = schema.Column(i)->path()->ToDotString();
@@ -111,39 +122,23 @@ class ParquetStore final : public Store {
   }
 
   template <class Type>
-  typename Type::c_type next_value(parquet::ColumnReader& column, std::int64_t row, std::int64_t skip) const {
-    auto& typed = static_cast<parquet::TypedColumnReader<Type>&>(column);
-    typename Type::c_type value{};
-    std::int16_t level = 0;
-    std::int64_t present = 0;
-    if (typed.Skip(skip) != skip || typed.ReadBatch(1, &level, nullptr, &value, &present) != 1 || present != 1) {
-      throw input_error("{}: {} has no value", name_of(row), column.descr()->path()->ToDotString());
-    }
-    return value;
+  typename Type::c_type value_at(ParquetColumn& column, const Group& group, std::int64_t row) const {
+    if (const auto value = column.value_at<Type>(row - group.first)) return *value;
+    throw input_error("{}: {} has no value", name_of(row), column.descriptor().path()->ToDotString());
   }
 
   void read(const Group& group, const Rows& rows, const Emit& emit) const {
     const File& file = *group.file;
-    const auto source = std::make_shared<RangedFile>(location_, file.name, file.size);
-    for (const int column : {file.labels, file.images}) {
-      const auto chunk = file.footer->RowGroup(group.index)->ColumnChunk(column);
-      const std::int64_t dictionary = chunk->has_dictionary_page() ? chunk->dictionary_page_offset() : 0;
-      const std::int64_t first =
-          dictionary > 0 ? std::min(dictionary, chunk->data_page_offset()) : chunk->data_page_offset();
-      source->announce(first, first + chunk->total_compressed_size());
-    }
-    parquet::ReaderProperties properties(arrow::system_memory_pool());
-    properties.enable_buffered_stream();
-    properties.set_page_checksum_verification(true);
-    const auto reader = parquet::ParquetFileReader::Open(source, properties, file.footer);
-    const auto columns = reader->RowGroup(group.index);
-    const auto images = columns->Column(file.images), labels = columns->Column(file.labels);
+    const auto open = [&](int column, KnownPages& pages) {
+      return ParquetColumn(location_, {file, *file.footer, group.index, column, pages}, rows.front() - group.first,
+                           rows.back() - group.first);
+    };
+    ParquetColumn labels = open(file.labels, group.label_pages), images = open(file.images, group.image_pages);
     for (const std::int64_t row : rows) {
-      const std::int64_t skip = row == rows.front() ? row - group.first : 0;
-      const std::int64_t label = labels->type() == parquet::Type::INT32
-                                     ? next_value<parquet::Int32Type>(*labels, row, skip)
-                                     : next_value<parquet::Int64Type>(*labels, row, skip);
-      const parquet::ByteArray image = next_value<parquet::ByteArrayType>(*images, row, skip);
+      const std::int64_t label = labels.descriptor().physical_type() == parquet::Type::INT32
+                                     ? value_at<parquet::Int32Type>(labels, group, row)
+                                     : value_at<parquet::Int64Type>(labels, group, row);
+      const parquet::ByteArray image = value_at<parquet::ByteArrayType>(images, group, row);
       const auto bytes = std::make_shared<std::vector<std::uint8_t>>(image.ptr, image.ptr + image.len);
       emit({bytes, *bytes, label, row});
     }
@@ -152,7 +147,7 @@ class ParquetStore final : public Store {
   Location location_;
   int readers_;
   std::vector<File> files_;
-  std::vector<Group> groups_;
+  std::deque<Group> groups_;
   std::int64_t count_ = 0;
 };
 

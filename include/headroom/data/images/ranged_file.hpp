@@ -1,5 +1,4 @@
-// A file as Arrow reads it, fetched in parts. The parts of a range that is announced are fetched ahead and side by
-// side, which hides a store's latency without holding the whole range.
+// Ranges of a file, joined into one file for Arrow to read.
 #pragma once
 
 #include <headroom/data/images/location.hpp>
@@ -11,29 +10,38 @@ namespace headroom::images {
 
 class RangedFile final : public arrow::io::RandomAccessFile {
  public:
-  RangedFile(const Location& location, std::string name, std::int64_t size)
-      : location_(location), name_(std::move(name)), size_(size) {}
+  struct Range {
+    std::int64_t first, end;
+  };
 
-  /// The bytes from `first` to `end` are about to be read, in order. For a local file, the kernel reads ahead.
-  void announce(std::int64_t first, std::int64_t end) {
-    if (location_.s3()) fetch_ahead(ranges_.emplace_back(first, std::min(end, size_)), first);
+  /// The whole file, of which only what is asked for is fetched.
+  RangedFile(const Location& location, ListedFile file) : location_(location), file_(std::move(file)) {
+    add_part({0, file_.size});
+  }
+
+  /// For reading in order. On S3, parts are fetched ahead and side by side, which hides the latency without holding
+  /// whole ranges. For a local file, the kernel reads ahead.
+  RangedFile(const Location& location, ListedFile file, const std::vector<Range>& ranges)
+      : location_(location), file_(std::move(file)), ahead_(location.s3().has_value()) {
+    const std::int64_t step = ahead_ ? part_bytes : file_.size;
+    for (const auto [first, end] : ranges) {
+      for (std::int64_t at = first; at < end; at += step) add_part({at, std::min(at + step, end)});
+    }
+    if (ahead_) fetch_from(0);
   }
 
   arrow::Result<std::int64_t> Read(std::int64_t count, void* out) override {
     count = std::clamp<std::int64_t>(size_ - position_, 0, count);
     for (std::int64_t done = 0; done < count;) {
-      const Buffer bytes = bytes_from(position_, count - done);
-      const std::int64_t used = std::min(bytes->size(), count - done);
-      std::memcpy(static_cast<char*>(out) + done, bytes->data(), used);
-      done += used;
-      position_ += used;
+      const Buffer bytes = next_bytes(count - done);
+      std::memcpy(static_cast<char*>(out) + done, bytes->data(), bytes->size());
+      done += bytes->size();
     }
     return count;
   }
 
   arrow::Result<Buffer> Read(std::int64_t count) override {
     count = std::clamp<std::int64_t>(size_ - position_, 0, count);
-    if (ranges_.empty()) return location_.read(name_, size_, std::exchange(position_, position_ + count), count);
     Buffer bytes = check(arrow::AllocateBuffer(count, arrow::system_memory_pool()));
     check(Read(count, bytes->mutable_data()));
     return bytes;
@@ -49,40 +57,45 @@ class RangedFile final : public arrow::io::RandomAccessFile {
   [[nodiscard]] bool closed() const override { return false; }
 
  private:
-  static constexpr std::int64_t part_bytes = 2 * MiB, parts_ahead = 8;
+  static constexpr std::int64_t part_bytes = 2 * MiB;
+  static constexpr std::size_t parts_ahead = 8;
 
-  struct Range {
-    Range(std::int64_t from, std::int64_t to) : first(from), end(to) {}
-    std::int64_t first, end;
-    std::map<std::int64_t, std::shared_future<Buffer>> parts;  // by their offset
+  struct Part {
+    std::int64_t position, offset, length;  // in this file, and in the stored one
+    std::shared_future<Buffer> bytes{};
   };
 
-  void fetch_ahead(Range& range, std::int64_t position) {
-    const std::int64_t current = position - (position - range.first) % part_bytes;
-    range.parts.erase(range.parts.begin(), range.parts.lower_bound(current));
-    for (std::int64_t at = current; at < std::min(range.end, current + parts_ahead * part_bytes); at += part_bytes) {
-      if (range.parts.contains(at)) continue;
-      range.parts[at] = std::async(std::launch::async, [this, at, length = std::min(part_bytes, range.end - at)] {
-        return location_.read(name_, size_, at, length);
-      });
-    }
+  void add_part(Range range) {
+    parts_.push_back({size_, range.first, range.end - range.first});
+    size_ += range.end - range.first;
   }
 
-  /// At least one byte.
-  Buffer bytes_from(std::int64_t position, std::int64_t wanted) {
-    for (Range& range : ranges_) {
-      if (position < range.first || position >= range.end) continue;
-      fetch_ahead(range, position);
-      const auto& [offset, part] = *range.parts.begin();
-      return arrow::SliceBuffer(part.get(), position - offset);
+  void fetch_from(std::size_t index) {
+    for (Part& part : std::span(parts_).subspan(index, std::min(parts_ahead, parts_.size() - index))) {
+      if (part.bytes.valid()) continue;
+      part.bytes = std::async(std::launch::async, [this, offset = part.offset, length = part.length] {
+        return location_.read(file_, offset, length);
+      });
     }
-    return location_.read(name_, size_, position, wanted);
+    if (index > 0) parts_[index - 1].bytes = {};
+  }
+
+  /// From one to `wanted` bytes.
+  Buffer next_bytes(std::int64_t wanted) {
+    const std::size_t index = std::ranges::upper_bound(parts_, position_, {}, &Part::position) - parts_.begin() - 1;
+    const Part& part = parts_.at(index);
+    const std::int64_t within = position_ - part.position, count = std::min(wanted, part.length - within);
+    position_ += count;
+    if (!ahead_) return location_.read(file_, part.offset + within, count);
+    fetch_from(index);
+    return arrow::SliceBuffer(part.bytes.get(), within, count);
   }
 
   const Location& location_;
-  std::string name_;
-  std::int64_t size_, position_ = 0;
-  std::vector<Range> ranges_;  // last, so that its fetches end before the rest goes
+  ListedFile file_;
+  bool ahead_ = false;
+  std::int64_t size_ = 0, position_ = 0;
+  std::vector<Part> parts_;  // last, so that its fetches end before the rest goes
 };
 
 }  // namespace headroom::images

@@ -3,6 +3,7 @@
 
 #include <headroom/data/images/arrow.hpp>
 #include <headroom/data/images/aws_profile.hpp>
+#include <headroom/data/images/hidden.hpp>
 
 #include <arrow/filesystem/s3fs.h>
 #include <arrow/io/type_fwd.h>
@@ -11,20 +12,6 @@
 #include <random>
 
 namespace headroom::images {
-
-inline std::string hidden(std::string text, const std::string& secret) {
-  for (std::size_t at = 0; !secret.empty() && (at = text.find(secret, at)) != std::string::npos; at += 3) {
-    text.replace(at, secret.size(), "***");
-  }
-  return text;
-}
-
-/// The `user:password@` of an address, or nothing.
-inline std::string login_in(const std::string& address) {
-  const std::size_t scheme = address.find("://"), at = address.rfind('@');
-  const std::size_t first = scheme == std::string::npos ? 0 : scheme + 3;
-  return at == std::string::npos || at < first ? "" : address.substr(first, at - first);
-}
 
 /// While it lives, the AWS SDK asks no metadata service for keys or a region. It has no switch but these variables.
 class WithoutMetadata {

@@ -25,15 +25,13 @@ inline std::string recipe_text(const Options& options, const Recipe& recipe) {
                      fmt::join(staged_columns(options), ", "));
 }
 
-using Listing = std::vector<std::pair<std::string, std::int64_t>>;
-
-/// Names and sizes, in order. Hidden files are never written over, so they stand in nobody's way.
-inline Listing visible_files(const Location& location) {
-  Listing files;
-  location.list([&](const std::string& name, std::int64_t size) {
-    if (!std::filesystem::path(name).filename().string().starts_with('.')) files.emplace_back(name, size);
+/// In order of name. Hidden files are never written over, so they stand in nobody's way.
+inline std::vector<ListedFile> visible_files(const Location& location) {
+  std::vector<ListedFile> files;
+  location.list([&](const ListedFile& file) {
+    if (!concealed(file.name)) files.push_back(file);
   });
-  std::ranges::sort(files);
+  std::ranges::sort(files, {}, &ListedFile::name);
   return files;
 }
 
@@ -41,37 +39,37 @@ inline bool stage_folder(const Options& options, const Recipe& recipe) {
   Traffic traffic;
   const Location location(options, traffic);
   const int threads = options.on_s3() ? options.readers.value_or(128) : detail::reader_threads();
-  const Listing found = visible_files(location);
+  const std::vector<ListedFile> found = visible_files(location);
   const auto name_of = [&](std::int64_t row) {
     return fmt::format("{}/noise{}-{:07}.jpg", noise_label(recipe, row), recipe.size, row);
   };
 
-  for (const auto& [name, size] : found) {
-    if (name.find("/noise") != 1) throw not_ours(location.address(name));
+  for (const ListedFile& file : found) {
+    if (file.name.find("/noise") != 1) throw not_ours(location.address(file.name));
   }
   detail::parallel_for(std::ssize(found), threads, [&](std::int64_t i) {
-    const auto& [name, size] = found[i];
     constexpr std::int64_t header = 128;
-    const Buffer start = location.read(name, size, 0, std::min(size, header));
-    if (std::string_view(*start).find(signature) == std::string_view::npos) throw not_ours(location.address(name));
+    const Buffer start = location.read(found[i], 0, std::min(found[i].size, header));
+    if (std::string_view(*start).find(signature) == std::string_view::npos)
+      throw not_ours(location.address(found[i].name));
   });
 
   std::vector<std::atomic<bool>> wanted(found.size());
   std::atomic<bool> changed = false;
   detail::parallel_for(recipe.count, threads, [&](std::int64_t row) {
     const std::string name = name_of(row);
-    const auto there = std::ranges::lower_bound(found, name, {}, &Listing::value_type::first);
+    const auto there = std::ranges::lower_bound(found, name, {}, &ListedFile::name);
     const std::string image = noise_jpeg(recipe, row);
-    if (there != found.end() && there->first == name) {
+    if (there != found.end() && there->name == name) {
       wanted[there - found.begin()] = true;
-      if (there->second == std::ssize(image)) return;
+      if (there->size == std::ssize(image)) return;
     }
     location.write(name, [&](const auto& stream) { check(stream->Write(image)); });
     changed = true;
   });
   detail::parallel_for(std::ssize(found), threads, [&](std::int64_t i) {
     if (wanted[i]) return;
-    location.remove(found[i].first);
+    location.remove(found[i].name);
     changed = true;
   });
   return changed;
@@ -106,14 +104,17 @@ inline void write_parquet(const std::shared_ptr<arrow::io::OutputStream>& stream
 inline bool stage_parquet(const Options& options, const Recipe& recipe) {
   Traffic traffic;
   const Location location(options, traffic);
-  const std::string ours = FileFilter(parquet_endings()).takes(options.path.value.filename()) ? "" : "noise.parquet";
-  for (const auto& [name, size] : visible_files(location)) {
+  const std::string ours =
+      FileFilter(parquet_endings()).takes(std::filesystem::path(options.address()).filename().string())
+          ? ""
+          : "noise.parquet";
+  for (const ListedFile& file : visible_files(location)) {
     std::shared_ptr<parquet::FileMetaData> footer;
     try {
-      if (name == ours) footer = ParquetStore::footer_of(location, name, size);
+      if (file.name == ours) footer = ParquetStore::footer_of(location, file);
     } catch (const parquet::ParquetException&) {  // NOLINT(bugprone-empty-catch): then it is not ours
     }
-    if (!footer || !footer->created_by().starts_with(signature)) throw not_ours(location.address(name));
+    if (!footer || !footer->created_by().starts_with(signature)) throw not_ours(location.address(file.name));
     if (footer->created_by() == recipe_text(options, recipe) && footer->num_rows() == recipe.count) return false;
   }
   location.write(ours, [&](const auto& stream) { write_parquet(stream, options, recipe); });
@@ -125,9 +126,8 @@ inline bool stage_lance(const Options& options, const Recipe& recipe) {
   std::optional<Location> location;
   if (!options.enterprise()) location.emplace(options, traffic);
   const std::string address = options.address();
-  const Listing found = location ? visible_files(*location) : Listing{};
-  const auto is_version = [](const auto& file) { return file.first.starts_with("_versions/"); };
-  if (!found.empty() && std::ranges::none_of(found, is_version)) throw not_ours(address);
+  const auto found = location ? visible_files(*location) : std::vector<ListedFile>{};
+  if (!found.empty() && std::ranges::none_of(found, is_lance_version)) throw not_ours(address);
 
   const LanceHelper helper(options, location ? location->s3() : std::nullopt, 1);
   const Json table = location && found.empty() ? Json{{"there", false}} : helper.ask(0, {{"do", "inspect"}}).header;

@@ -15,6 +15,10 @@ using detail::input_error;
 using ByteSpan = std::span<const std::uint8_t>;
 using Rows = std::vector<std::int64_t>;
 
+inline InputError nothing_at(std::string_view address) {
+  return input_error("{}: there is nothing there; `runner data EXPERIMENT` makes the published data set", address);
+}
+
 struct Encoded {
   std::shared_ptr<const void> owner{};  // of the bytes
   ByteSpan bytes{};
