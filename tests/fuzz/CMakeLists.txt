@@ -1,7 +1,7 @@
 # For fuzz.py. Only Clang can link it.
-if(TARGET headroom::densities)
+if(TARGET headroom::densities AND TARGET JPEG::JPEG AND TARGET PNG::PNG)
   add_executable(fuzz_readers EXCLUDE_FROM_ALL fuzz_readers.cpp)
-  target_link_libraries(fuzz_readers PRIVATE headroom::densities)
+  target_link_libraries(fuzz_readers PRIVATE headroom::densities JPEG::JPEG PNG::PNG)
   if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
     set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
     target_compile_options(fuzz_readers PRIVATE ${sanitizers} -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS)

@@ -8,6 +8,7 @@ python tests/fuzz/fuzz.py build/clang/bin/fuzz_readers --runs 100000 --seed 2
 import argparse
 import json
 import os
+import struct
 import subprocess
 import sys
 import tempfile
@@ -16,7 +17,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent.parent
-sys.path.append(str(TESTS / "data"))
+sys.path += [str(TESTS / "data"), str(TESTS / "images")]
+from pictures import small_images  # noqa: E402
 from small_files import WRITERS, saved  # noqa: E402
 
 COMMANDS = b"""$ MIOpenDriver convfp16 -n 2 -c 4 -H 9 -W 8 -k 6 -y 3 -x 2 -p 1 -u 2 -l 2 -g 2 -b 1 -F 6 # first
@@ -34,6 +36,15 @@ sweep.batch = [1, 2]
 [[workload]]
 sweep = { min = 2, max = 64, multiple_of = 2 }
 """
+PROFILE = b"""[default]
+services = own ; a comment
+source_profile: a b
+[profile "a b"]
+credential_source = Environment
+[services own]
+s3 =
+  endpoint_url = http://me:word@127.0.0.1:1
+"""
 WORDS = ["0", "-1", "1e999", "1048576", "2147483648", "9223372036854775807", "null", "NaN", "[]", "{}", '""']
 
 
@@ -44,7 +55,9 @@ def short_result() -> bytes:
 
 def targets(folder: Path) -> Iterator[tuple[str, Path, Path]]:
     """A name, the path to read, and the file to change: of a store, each document and one chunk."""
-    for name, content in {"commands": COMMANDS, "experiment": EXPERIMENT, "result": short_result()}.items():
+    seeds = {"commands": COMMANDS, "experiment": EXPERIMENT, "result": short_result(), "profile": PROFILE}
+    seeds |= {"resize": struct.pack("=4H", 37, 1, 5, 9), "address s3": b"s3://a/b.jpg/", "address db": b"db://a/b"}
+    for name, content in (seeds | {f"image {name}": each for name, each in small_images().items()}).items():
         yield name, saved(folder / name, content), folder / name
     for name, write in WRITERS.items():
         with warnings.catch_warnings(action="ignore"):

@@ -1,5 +1,7 @@
 // A libFuzzer target for our readers. It writes each input to $FUZZ_FILE, and runs $FUZZ_READER on $FUZZ_PATH, which
 // is that file or the store that holds it. Anything but a result or an InputError is a finding.
+#include "image_readers.hpp"
+
 #include <headroom/config/driver_file.hpp>
 #include <headroom/config/plan.hpp>
 #include <headroom/data/chgcar.hpp>
@@ -68,7 +70,11 @@ const std::map<std::string_view, void (*)(File)> readers{{"zarr", [](File store)
                                                          {"safetensors", read_tensors},
                                                          {"commands", read_commands},
                                                          {"experiment", read_experiment},
-                                                         {"result", report_result}};
+                                                         {"result", report_result},
+                                                         {"image", fuzz::read_image},
+                                                         {"resize", fuzz::resize_image},
+                                                         {"profile", fuzz::read_profile},
+                                                         {"address", fuzz::read_address}};
 
 }  // namespace
 
