@@ -193,9 +193,9 @@ def test_a_listing_of_several_pages_and_staging_under_throttling(read, stage, tm
 
 def test_memory_does_not_grow_with_ten_times_the_images(runner, stage, tmp_path):
     peaks = []
-    for count in [300, 3000]:  # 9 and 90 MB
+    for count in [512, 5120]:  # 15 and 154 MB, in whole row groups so that the readers hold as much in both
         stage(file := one_store(tmp_path, "parquet", f"{count}.parquet"), count=count, size=224)
-        (case,) = runner(file, *LOAD, "timing.steps=380").cases
+        (case,) = runner(file, *LOAD, "timing.steps=640").cases
         peaks.append(case["memory"]["process_bytes"])
         assert case["loading"]["bytes"] == pytest.approx(case["loading"]["image_bytes"], rel=0.05)
     assert peaks[1] - peaks[0] < 20e6
