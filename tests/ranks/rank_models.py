@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 RANK = int(os.environ.get("HEADROOM_RANK", "0"))
 
@@ -58,6 +59,24 @@ class Routed(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         self.steps += 1
         return (x * self.experts[(self.steps + RANK) % 3]).mean()
+
+
+class Checkpointed(nn.Module):
+    """The last gradient is large, and in odd steps comes from a backward pass inside the backward pass."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.large = nn.Parameter(torch.ones(1 << 23))
+        self.small = nn.Parameter(torch.ones(1))
+        self.steps = 0
+
+    def batch(self, n: int, device: str) -> tuple[Tensor]:
+        return (torch.rand(n, device=device),)
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.steps += 1
+        y = checkpoint(lambda x: x * self.large.mean(), x.detach().requires_grad_(), use_reentrant=self.steps % 2 == 1)
+        return (y * self.small).sum()
 
 
 class Lingering(nn.Module):

@@ -70,6 +70,12 @@ def test_buckets_travel_while_the_backward_pass_goes_on(runner):
     assert min(exposed[1::2]) < min(exposed[::2]) / 2, exposed
 
 
+def test_a_reentrant_checkpoint_does_not_hide_the_exposed_time(runner):
+    settings = ["ranks=2", "sweep.batch=1", "optimizer.type=sgd", "timing.warmup=2", "timing.steps=6"]
+    exposed = runner(python_model("Checkpointed"), *settings).cases[0]["exposed_communication_ms"]["samples"]
+    assert min(exposed[::2]) > min(exposed[1::2]) / 10, exposed
+
+
 def test_one_result_for_the_axis(runner, programs):
     run = runner(TINY, "ranks=[1, 2, 3]", "sweep.batch=4", "timing.limit=0.1", "timing.repeats=2")
     assert (run.status, run.statuses) == (0, ["ok"] * 3), run.output

@@ -3,9 +3,8 @@
 
 #include <headroom/config/settings.hpp>
 #include <headroom/measure/peers.hpp>
-#include <headroom/measure/timeline.hpp>
+#include <headroom/ranks/exposed_time.hpp>
 
-#include <torch/csrc/autograd/engine.h>
 #include <torch/csrc/distributed/c10d/logger.hpp>
 #include <torch/csrc/distributed/c10d/reducer.hpp>
 
@@ -29,7 +28,7 @@ inline void broadcast(const Group& group, const std::vector<Tensor>& tensors) {
 class GradientBuckets final : public GradientExchange {
  public:
   GradientBuckets(Group group, Network& network, c10::Device device, const ParallelOptions& options)
-      : group_(std::move(group)), network_(network), find_unused_(options.find_unused), timeline_(device) {
+      : group_(std::move(group)), network_(network), find_unused_(options.find_unused) {
     std::set<const c10::TensorImpl*> seen;
     for (const auto& each : network.named_parameters()) {
       if (!each->requires_grad() || !seen.insert(each->unsafeGetTensorImpl()).second) continue;
@@ -39,6 +38,7 @@ class GradientBuckets final : public GradientExchange {
       names_[weights_.size()] = each.key();
       weights_.push_back(*each);
     }
+    exposed_ = std::make_unique<ExposedTime>(weights_, device);
     const std::int64_t cap = options.bucket.count,
                        first_cap = std::min<std::int64_t>(cap, c10d::kDefaultFirstBucketBytes);
     // Unless weights may go unused, the first step has one bucket, and shows in which order gradients come.
@@ -62,19 +62,15 @@ class GradientBuckets final : public GradientExchange {
   }
 
   void backward(const Tensor& loss) override {
-    timeline_.restart();
     reducer_->prepare_for_backward({loss});
-    // Callbacks run in order after the last gradient, so this one comes before the Reducer's wait for its buckets.
-    loss.register_hook([this](const Tensor& /*gradient*/) {
-      torch::autograd::Engine::get_default_engine().queue_callback([this] { timeline_.mark(); });
-    });
+    exposed_->start();
     network_.backward(loss);
-    timeline_.mark();
+    exposed_->stop();
     if (!find_unused_) expect_all_used();
     reducer_->check_finalized();
   }
 
-  [[nodiscard]] double exposed_ms() const override { return timeline_.ms_after(0); }
+  [[nodiscard]] double exposed_ms() const override { return exposed_->ms(); }
 
  private:
   void expect_all_used() const {
@@ -88,7 +84,7 @@ class GradientBuckets final : public GradientExchange {
   Group group_;
   Network& network_;
   bool find_unused_;
-  Timeline timeline_;
+  std::unique_ptr<ExposedTime> exposed_;
   std::vector<Tensor> weights_;
   std::unordered_map<std::size_t, std::string> names_;
   // Their destructors may throw, which a member's must not.
