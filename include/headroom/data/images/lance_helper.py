@@ -12,6 +12,7 @@ import socket
 import struct
 import sys
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -58,7 +59,6 @@ class Files:
     def __init__(self, asked: Header):
         self.lance = package("lance", "pylance")
         self.path, self.storage = asked["path"], asked["storage"]
-        self.counting = threading.Lock()
 
     def open(self) -> Any:
         self.table = self.lance.dataset(self.path, storage_options=self.storage)
@@ -68,16 +68,16 @@ class Files:
     def open_if_there(self) -> Any:
         return self.open()
 
-    def take(self, rows: list[int], columns: list[str]) -> tuple[Any, int, int]:
+    def take(self, rows: list[int], columns: list[str]) -> Any:
         images, labels = columns
         if is_blob(self.schema.field(images)):
             blobs = [blob for _, blob in self.table.read_blobs(images, indices=rows, preserve_order=True)]
-            taken = self.table.take(rows, [labels]).append_column(images, [blobs])
-        else:
-            taken = self.table.take(rows, columns)
-        with self.counting:
-            traffic = self.table.io_stats_incremental()
-        return taken, traffic.read_bytes, traffic.read_iops
+            return self.table.take(rows, [labels]).append_column(images, [blobs])
+        return self.table.take(rows, columns)
+
+    def new_traffic(self, _: Any) -> Header:
+        traffic = self.table.io_stats_incremental()
+        return {"bytes": traffic.read_bytes, "requests": traffic.read_iops}
 
     def write(self, batches: Any, replace: bool) -> None:
         mode = "overwrite" if replace else "create"
@@ -110,9 +110,11 @@ class Enterprise:
                 raise
             return None
 
-    def take(self, rows: list[int], columns: list[str]) -> tuple[Any, int, int]:
-        taken = self.table.take_offsets(rows, preserve_order=True).select(columns).to_arrow()
-        return taken, taken.nbytes, 1
+    def take(self, rows: list[int], columns: list[str]) -> Any:
+        return self.table.take_offsets(rows, preserve_order=True).select(columns).to_arrow()
+
+    def new_traffic(self, taken: Any) -> Header:
+        return {"bytes": taken.nbytes, "requests": 1}
 
     def write(self, batches: Any, replace: bool) -> None:
         table = self.database.create_table(self.name, schema=batches.schema, mode="overwrite" if replace else "create")
@@ -122,6 +124,10 @@ class Enterprise:
 
 class Service:
     """Answers a request by the method that it names."""
+
+    def __init__(self) -> None:
+        self.counting = threading.Lock()
+        self.traffic: Counter[str] = Counter()
 
     def connect(self, asked: Header, _: Channel) -> Header:
         self.store = Enterprise(asked) if asked["path"].startswith("db://") else Files(asked)
@@ -156,7 +162,10 @@ class Service:
         raise ValueError(f"no column {quoted}; set {key} to one of {', '.join(schema.names)}")
 
     def take(self, asked: Header, _: Channel) -> tuple[Header, Any]:
-        taken, read, requests = self.store.take(asked["rows"], self.columns)
+        taken = self.store.take(asked["rows"], self.columns)
+        with self.counting:  # Lance counts for all threads together, so only a running total covers these rows
+            self.traffic.update(self.store.new_traffic(taken))
+            traffic = dict(self.traffic)
         if len(taken) != len(asked["rows"]):
             raise ValueError(f"{len(taken)} of {len(asked['rows'])} rows came, so the table has changed")
         images, labels = (taken.column(name) for name in self.columns)
@@ -169,7 +178,7 @@ class Service:
         sizes: list[int | None] = [end - start for start, end in zip(ends, ends[1:])]
         if images.null_count:
             sizes = [size if image.is_valid else None for size, image in zip(sizes, images)]
-        header = {"sizes": sizes, "labels": labels.to_pylist(), "bytes": read, "requests": requests}
+        header = {"sizes": sizes, "labels": labels.to_pylist()} | traffic
         return header, memoryview(values or b"")[ends[0] : ends[-1]]
 
     def inspect(self, _: Header, __: Channel) -> Header:

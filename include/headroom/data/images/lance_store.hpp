@@ -39,8 +39,6 @@ class LanceStore final : public Store {
 
   void read(const Rows& rows, const Emit& emit) override {
     const auto [header, payload] = take(rows);
-    traffic.bytes += header.at("bytes").get<std::int64_t>();
-    traffic.requests += header.at("requests").get<std::int64_t>();
     ByteSpan rest = bytes_of(payload);
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const Json &label = header.at("labels").at(i), &size = header.at("sizes").at(i);
@@ -62,13 +60,22 @@ class LanceStore final : public Store {
     LanceHelper::Message answer = helper_->ask(channel, {{"do", "take"}, {"rows", rows}});
     lock.lock();
     idle_.push_back(channel);
+    traffic.bytes += growth(helpers_bytes_, answer.header.at("bytes"));
+    traffic.requests += growth(helpers_requests_, answer.header.at("requests"));
     return answer;
+  }
+
+  /// The helper sends running totals, which may overtake each other.
+  static std::int64_t growth(std::int64_t& seen, std::int64_t total) {
+    const std::int64_t before = seen;
+    seen = std::max(seen, total);
+    return seen - before;
   }
 
   int readers_;
   std::string address_;
   std::optional<LanceHelper> helper_;
-  std::int64_t count_ = 0;
+  std::int64_t count_ = 0, helpers_bytes_ = 0, helpers_requests_ = 0;
   std::mutex mutex_;
   std::vector<std::size_t> idle_;
 };
