@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
-project(headroom VERSION 0.1.0 LANGUAGES CXX)
+file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/include/headroom/result/result.hpp headroom_version REGEX " version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9.]+" headroom_version "${headroom_version}")
+project(headroom VERSION ${headroom_version} LANGUAGES CXX)
 
 option(HEADROOM_TESTS "Build the tests" OFF)
 option(HEADROOM_WERROR "Treat warnings as errors" OFF)

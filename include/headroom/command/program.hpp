@@ -4,6 +4,7 @@
 
 #include <headroom/command/invocation.hpp>
 #include <headroom/command/processes.hpp>
+#include <headroom/config/c_strings.hpp>
 #include <headroom/config/secrets.hpp>
 
 #include <fcntl.h>
@@ -37,12 +38,6 @@ namespace detail {
 inline bool readable_within(int socket, int milliseconds) {
   pollfd ready{socket, POLLIN, 0};
   return poll(&ready, 1, milliseconds) > 0;
-}
-
-inline std::vector<char*> c_strings(std::vector<std::string>& strings) {
-  std::vector<char*> pointers(strings.size() + 1);
-  std::ranges::transform(strings, pointers.begin(), [](std::string& text) { return text.data(); });
-  return pointers;
 }
 
 /// Sends the `errno` of starting the program, then its Ending once the last descendant has gone.

@@ -1,6 +1,7 @@
 // The Python process of lance_helper.py, and the messages that pass to and from it.
 #pragma once
 
+#include <headroom/config/c_strings.hpp>
 #include <headroom/data/images/location.hpp>
 
 #include <fcntl.h>
@@ -110,12 +111,6 @@ class LanceHelper {
     return entries;
   }
 
-  static std::vector<char*> pointers(std::vector<std::string>& words) {
-    std::vector<char*> list(words.size() + 1);
-    std::ranges::transform(words, list.begin(), [](std::string& word) { return word.data(); });
-    return list;
-  }
-
   void start(int channels) {
     const std::string python = first_set({variable("HEADROOM_PYTHON"), HEADROOM_LANCE_PYTHON});
     std::vector<std::string> words{python, "-c", lance_helper_source}, entries = environment();
@@ -134,8 +129,8 @@ class LanceHelper {
     // What its libraries log may quote a key, so it is shown only after a crash, and then without the keys.
     for (const int output : {STDOUT_FILENO, STDERR_FILENO})
       posix_spawn_file_actions_adddup2(&actions, log_.get(), output);
-    const int error =
-        posix_spawnp(&process_.id, python.c_str(), &actions, nullptr, pointers(words).data(), pointers(entries).data());
+    const int error = posix_spawnp(&process_.id, python.c_str(), &actions, nullptr, c_strings(words).data(),
+                                   c_strings(entries).data());
     posix_spawn_file_actions_destroy(&actions);
     if (error != 0)
       fail(fmt::format("cannot start {}: {}; set HEADROOM_PYTHON", python, std::generic_category().message(error)));
