@@ -105,14 +105,18 @@ void save(const std::string& path, const NamedTensors& tensors) {
 
 c10::ScalarType scalar_type(const std::string& name) { return c10::getStringToDtypeMap().at(name); }
 
+AutocastScope autocast_for(const Request& request, const Batch& batch) {
+  return {batch[0].device().type(), request.autocast.has_value(),
+          scalar_type(request.autocast.value_or(request.dtype))};
+}
+
 Tensor step(const Request& request, Network& network, const Batch& batch, double factor = 1) {
   const bool trains = request.mode == Mode::train;
   const at::AutoGradMode gradients(trains);
   network.train(trains);
   Tensor loss;
   {
-    const AutocastScope autocast(batch[0].device().type(), request.autocast.has_value(),
-                                 scalar_type(request.autocast.value_or(request.dtype)));
+    const AutocastScope autocast = autocast_for(request, batch);
     loss = network.forward(batch);
   }
   if (trains) (factor == 1 ? loss : loss * factor).backward();
@@ -135,6 +139,7 @@ NamedTensors run(const Request& request, Network& network, const Batch& batch, J
   }
   if (request.logits) {
     const at::NoGradGuard no_grad;
+    const AutocastScope autocast = autocast_for(request, batch);
     results.insert("logits", dynamic_cast<ViT&>(network).logits(batch[0]));
   }
   for (const auto& item : network.named_parameters()) {

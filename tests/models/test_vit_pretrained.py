@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from model_pairs import Spec, convert
+from model_pairs import PRECISIONS, Spec, convert
 
 NAME = "google/vit-base-patch16-224"
 SPEC = Spec("vit", dict(variant="vit_b_16"))
@@ -59,13 +59,17 @@ def pretrained(inputs):
     ("device", "precision", "tolerance"),
     [
         ("cpu", "f32", 3e-5),  # its norms have an epsilon of 1e-12, where torchvision's and ours have 1e-6
+        ("cpu", "bf16-mixed", 3e-2),
         pytest.param("cuda", "f32", 1e-4, marks=pytest.mark.gpu),
+        pytest.param("cuda", "fp16-mixed", 5e-3, marks=pytest.mark.gpu),
         pytest.param("cuda", "bf16-mixed", 3e-2, marks=pytest.mark.gpu),
     ],
 )
 def test_logits_are_transformers(tool, pretrained, device, precision, tolerance):
     peer, batch, logits = pretrained
     request = dict(device=device, kernels="tuned", ieee=True, logits=True)
-    ours = tool.step(SPEC, peer, convert(peer, batch, precision), precision, "infer", **request)[0]["logits"].float()
+    ours = tool.step(SPEC, peer, convert(peer, batch, precision), precision, "infer", **request)[0]["logits"]
+    assert ours.dtype == getattr(torch, PRECISIONS[precision][1] or "float32")
+    ours = ours.float()
     assert (ours - logits).norm() <= tolerance * logits.norm()
     assert torch.equal(ours.argmax(1), logits.argmax(1))
