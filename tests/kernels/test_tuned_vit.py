@@ -55,7 +55,8 @@ def test_attention_at_each_length(tool, side, head_dim):
 
 
 @pytest.mark.parametrize("hopper", [True, False])
-@pytest.mark.parametrize(("precision", "recompute"), [("bf16", False), ("bf16", True), ("bf16-mixed", True)])
+@pytest.mark.parametrize("recompute", [False, True])
+@pytest.mark.parametrize("precision", ["bf16", "bf16-mixed"])
 def test_bfloat16(tool, precision, recompute, hopper):
     assert_follows_float64(tool, vit(9, 80, recompute=recompute), 5, precision, hopper=hopper)
 
@@ -64,6 +65,10 @@ def test_bfloat16(tool, precision, recompute, hopper):
 def test_the_gelu_inside_ragged_products(tool, head_dim, recompute):
     """With more tiles than multiprocessors, and none of the three sizes a whole number of tiles."""
     assert_follows_float64(tool, vit(5, head_dim, mlp=2056, recompute=recompute), 87, "fp16-mixed")
+
+
+def test_under_autocast_one_block_remakes_its_gelu_and_the_next_keeps_it(tool):
+    assert_follows_float64(tool, vit(5, 80, mlp=2056, layers=3), 87, "fp16-mixed")
 
 
 def test_a_width_that_is_not_whole_vectors_runs_in_stock_form(tool):

@@ -66,7 +66,7 @@ class Pass : public torch::CustomClassHolder {
     Tensor x, moments;
   };
   struct SavedLinear {
-    Factor x, weight;  // `recompute` leaves out an `x` that a norm or the GELU made
+    Factor x, weight;  // an `x` that a norm or the GELU made may be left out
   };
   struct Saved {
     SavedNorm first_norm, second_norm;
@@ -90,6 +90,12 @@ class Pass : public torch::CustomClassHolder {
       const auto parts = sums_.emplace_back(at::zeros({c10::sum_integers(lengths)}, options)).split_with_sizes(lengths);
       for (std::size_t i = 0; i < parts.size(); ++i) gradient(vectors[i]) = parts[i];
     }
+  }
+
+  /// Under autocast, keeping everything takes more memory than compiled PyTorch. So every fourth block then remakes the
+  /// GELU's result, which is its largest tensor, and costs only a store in the backward kernel.
+  [[nodiscard]] bool keeps_gelu(const VitBlock& block) const {
+    return keeps_all_ && (product_ == stream_ || types_.fp8 || (&block - weights_.blocks.data()) % 4 != 0);
   }
 
   /// Only the class tokens leave the last block, so from its attention on the others are not needed.
@@ -135,7 +141,7 @@ class Pass : public torch::CustomClassHolder {
 
   Tensor mlp_half(const Tensor& x, const VitBlock& block, Saved& saved) const {
     const Factor y = widen(normalize(x, block.second_norm, block.widen, saved.second_norm), block, saved);
-    return linear(y, block.narrow, saved.narrow, keeps_all_, x);
+    return linear(y, block.narrow, saved.narrow, keeps_gelu(block), x);
   }
 
   /// With the GELU.
@@ -166,8 +172,8 @@ class Pass : public torch::CustomClassHolder {
   Factor gelu_backward(const VitBlock& block, Saved& saved, const Factor& of_output) {
     const Tensor hidden = std::exchange(saved.hidden, {});
     const Product product = input_gradient(of_output, saved.narrow.weight);
-    const Factor* y =
-        keeps_all_ || types_.fp8 ? remade(block.narrow, saved.narrow, hidden) : &(saved.narrow.x = Factor::of(hidden));
+    const Factor* y = keeps_gelu(block) || types_.fp8 ? remade(block.narrow, saved.narrow, hidden)
+                                                      : &(saved.narrow.x = Factor::of(hidden));
     if (device::fuses_gelu(here(), types_, shape_of(hidden))) {
       Factor of_hidden = Factor::of(at::empty_like(hidden));
       device::linear_gelu_backward(here(), wide(product), address(hidden), target(y),
