@@ -17,6 +17,7 @@ using Tensors = std::vector<Tensor>;
 using Op = std::function<Tensor(const Tensors&)>;
 using Shape = std::vector<std::int64_t>;
 
+constexpr std::int64_t fewest_floats = 8;  // with fewer output channels, float32 runs in stock form
 const bool no_card = !torch::cuda::is_available();
 const at::TensorOptions floats = at::device(at::kCUDA).dtype(at::kFloat);
 
@@ -118,7 +119,7 @@ TEST_CASE("a periodic convolution and its gradients are exact" * doctest::skip(n
     const Tensors t{whole(draw.volume(inputs, std::max<std::int64_t>(k / 2, 1))), filter(outputs, inputs, k),
                     whole({outputs})};
     check_exact(periodic_conv(1 + seed / 4 % 2), t, {at::kBFloat16, at::kHalf});
-    if (k > 1) check_exact(periodic_conv(1 + seed / 4 % 2), t, {at::kFloat});
+    if (k > 1 && outputs >= fewest_floats) check_exact(periodic_conv(1 + seed / 4 % 2), t, {at::kFloat});
   }
 }
 
@@ -167,7 +168,7 @@ TEST_CASE("norm, PReLU and upsampling" * doctest::skip(no_card)) {
   for (unsigned seed = 0; seed < 12; ++seed) {
     CAPTURE(seed);
     Draw draw(seed);
-    const std::int64_t inputs = draw(1, 40), outputs = seed == 0 ? 2100 : draw(2, 70);
+    const std::int64_t inputs = draw(1, 40), outputs = seed == 0 ? 2100 : std::max(draw(2, 70), fewest_floats);
     const Shape shape = draw.volume(inputs, 1);
     const Shape fine{2 * shape[2] - draw(0, 1), 2 * shape[3] - draw(0, 1), 2 * shape[4] - draw(0, 1)};
     const Op op = [&](const Tensors& t) {
@@ -197,10 +198,11 @@ TEST_CASE("residual blocks" * doctest::skip(no_card)) {
     t.insert(t.end(), x.begin(), x.end());
     Tensor dy;
     const Tensors exact = run(residual_block(false), t, dy, at::kDouble);
+    check_close(run(residual_block(false), t, dy, at::kBFloat16, seed < 6), exact, 6e-2);
+    if (outputs < fewest_floats) continue;
     for (const bool recomputes : {false, true}) {
       check_close(run(residual_block(recomputes), t, dy, at::kFloat, seed < 6), exact, 3e-3);
     }
-    check_close(run(residual_block(false), t, dy, at::kBFloat16, seed < 6), exact, 6e-2);
   }
 }
 

@@ -40,6 +40,14 @@ def test_what_the_kernels_do_not_cover_is_listed(runner):
     assert run.cases[0]["stock_ops"] == ["add_prelu", "instance_norm", "periodic_conv"]
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_thin_float32_layers_are_as_exact_as_stocks(runner, channels):
+    run = runner(TUNED + model(channels=channels), "precision=f32", "verify=true")
+    assert run.status == 0, run.output
+    assert [each["passed"] for each in run.result["verifications"]] == [True]
+    assert "periodic_conv" in run.cases[0]["stock_ops"]
+
+
 def test_float32_says_how_it_multiplies_and_is_held_to_that_peak(runner):
     single, half = runner(TUNED + model(channels=8) + 'precision = ["f32", "bf16-mixed"]').cases
     assert any("scaled float16" in note for note in single["notes"])

@@ -17,6 +17,9 @@ from model_pairs import (
 
 # Atomic sums make a GPU's gradients differ from run to run, and rounding then widens the difference.
 TOLERANCES = {"f64": 1e-9, "f32": 2e-3, "bf16": 5e-2, "bf16-mixed": 5e-2, "fp16-mixed": 2e-2}
+# Tuned rounds in other places, and norms over two variables or a few voxels magnify that: the peer's own gradients of
+# ResUNet are up to 18% off. So float64 is the judge of these, and they may add this multiple of the peer's error.
+PEERS_ERRORS = {"tft": 1, "resunet": 1.5}
 
 
 @pytest.mark.parametrize("mode", ["train", "infer"])
@@ -30,12 +33,11 @@ def test_loss_and_gradients_are_the_peers(tool, device, name, precision, kernels
     theirs = peer_step(peer, batch, precision, mode)
     ours, reply = tool.step(SMALL[name], peer, batch, precision, mode, device=device, kernels=kernels)
     tolerance = 0 if (device, kernels) == ("cpu", "stock") else TOLERANCES[precision]
-    if (device, name, kernels) == ("cuda", "tft", "tuned") and precision != "f64":
-        # It rounds in other places, and the norm over two variables magnifies that. So float64 is the judge.
+    if (device, kernels) == ("cuda", "tuned") and SMALL[name].type in PEERS_ERRORS and precision != "f64":
         types = {key: tensor.dtype for key, tensor in theirs.items()}
         peer.zero_grad()
         exact = peer_step(peer, convert(peer, batch, "f64", device), "f64", mode)
-        tolerance += relative_error(theirs, exact, list(exact))
+        tolerance += PEERS_ERRORS[SMALL[name].type] * relative_error(theirs, exact, list(exact))
         theirs = {key: tensor.to(types[key]) for key, tensor in exact.items()}
     assert_same_step(ours, theirs, tolerance, floor=1e-3 if precision == "f64" else 1)
     in_fp16 = (device, name, precision, kernels) == ("cuda", "tft", "bf16-mixed", "stock")

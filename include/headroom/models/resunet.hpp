@@ -147,15 +147,19 @@ class ResUNet : public Network {
       return c10::multiply_integers(coarser(grid_of(batch[0]), static_cast<std::int64_t>(level)));
     };
     const std::size_t depth = encode_->size();
-    std::int64_t blocks = stem_->flops(voxels(0)) + middle_->flops(voxels(depth)), others = head_->flops(voxels(0));
+    Flops flops;
+    const auto count = [&](std::int64_t kernel, std::size_t level, std::int64_t of_layers) {
+      (ops::convolves_in_half(batch[0], kernel, options_.channels << level) ? flops.half : flops.cudnn) += of_layers;
+    };
+    count(options_.kernel, 0, stem_->flops(voxels(0)));
+    count(options_.kernel, depth, middle_->flops(voxels(depth)));
+    count(3, 0, head_->flops(voxels(0)));
     for (std::size_t level = 0; level < depth; ++level) {
       const std::size_t up = depth - 1 - level;
-      blocks += (*encode_)[level].flops(voxels(level)) + (*decode_)[up].flops(voxels(level));
-      others += (*shrink_)[level].flops(voxels(level + 1)) + (*grow_)[up].flops(voxels(level));
+      count(options_.kernel, level, (*encode_)[level].flops(voxels(level)) + (*decode_)[up].flops(voxels(level)));
+      count(3, level + 1, (*shrink_)[level].flops(voxels(level + 1)));
+      count(3, level, (*grow_)[up].flops(voxels(level)));
     }
-    Flops flops;
-    (ops::convolves_in_half(batch[0], options_.kernel) ? flops.half : flops.cudnn) += blocks;
-    (ops::convolves_in_half(batch[0], 3) ? flops.half : flops.cudnn) += others;
     return flops;
   }
 

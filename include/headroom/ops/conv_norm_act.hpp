@@ -18,7 +18,7 @@ struct ConvAct {
 /// A periodic convolution, instance norm and PReLU. x: [batch, channels, x, y, z].
 inline at::Tensor conv_norm_act(const at::Tensor& x, const ConvAct& layer, std::int64_t stride) {
 #ifdef HEADROOM_KERNELS
-  if (volume::convolves(x, layer.conv.weight.size(-1))) {
+  if (volume::convolves(x, layer.conv.weight)) {
     return volume::ConvNormAct::apply(x, layer.conv.weight, layer.conv.bias, layer.slope, stride,
                                       x.sizes().slice(2).vec());
   }
@@ -29,7 +29,7 @@ inline at::Tensor conv_norm_act(const at::Tensor& x, const ConvAct& layer, std::
 /// The same after `periodic_upsample` to `grid`.
 inline at::Tensor upsample_conv_norm_act(const at::Tensor& x, at::IntArrayRef grid, const ConvAct& layer) {
 #ifdef HEADROOM_KERNELS
-  if (volume::convolves(x, layer.conv.weight.size(-1))) {
+  if (volume::convolves(x, layer.conv.weight)) {
     return volume::ConvNormAct::apply(x, layer.conv.weight, layer.conv.bias, layer.slope, 1, grid.vec());
   }
 #endif

@@ -20,11 +20,10 @@ inline bool tunes_convolution([[maybe_unused]] const at::Tensor& input, [[maybe_
   const auto all = [](at::IntArrayRef values, std::int64_t value) {
     return std::ranges::count(values, value) == std::ssize(values);
   };
-  // For so few channels cuDNN has IEEE kernels, which are more exact than TF32.
-  const bool thin_floats = product_type(input) == at::kFloat && std::min(weight.size(0), weight.size(1)) < 8;
-  return input.dim() == 5 && !thin_floats && kernel % 2 == 1 && all(weight.sizes().slice(2), kernel) &&
+  return input.dim() == 5 && kernel % 2 == 1 && all(weight.sizes().slice(2), kernel) &&
          all(geometry.padding, kernel / 2) && stride <= 2 && all(geometry.stride, stride) &&
-         all(geometry.dilation, 1) && geometry.groups == 1 && !geometry.transposed && volume::convolves(input, kernel);
+         all(geometry.dilation, 1) && geometry.groups == 1 && !geometry.transposed &&
+         volume::convolves(input, kernel, std::min(weight.size(0), weight.size(1)));
 #else
   return false;
 #endif

@@ -31,7 +31,7 @@ inline at::Tensor residual_block(at::TensorList parts, const ResidualLayers& lay
                                      second.conv.bias};
   const bool projects = shortcut.weight.defined();
 #ifdef HEADROOM_KERNELS
-  if (volume::convolves(parts[0], first.conv.weight.size(-1))) {
+  if (volume::convolves(parts[0], first.conv.weight)) {
     parameters.push_back(second.slope);
     if (projects) parameters.insert(parameters.end(), {shortcut.weight, shortcut.bias});
     parameters.insert(parameters.end(), parts.begin(), parts.end());

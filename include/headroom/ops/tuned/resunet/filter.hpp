@@ -16,11 +16,15 @@ inline bool takes(const Tensor& x) {
   return fuses(x) && x.numel() > 0 && (product_type(x) != at::kFloat || allows_tf32(at::Float32Op::CONV));
 }
 
-/// The same for an odd, cubic kernel of this size. With a kernel of 1, PyTorch's float32 is IEEE even where cuDNN may
-/// use TF32.
-inline bool convolves(const Tensor& x, std::int64_t kernel) {
-  return takes(x) && kernel <= kernels::resunet::widest_kernel && (kernel > 1 || product_type(x) != at::kFloat);
+/// The same for an odd, cubic kernel of this size. With a kernel of 1 or few `channels`, PyTorch's float32 is IEEE even
+/// where cuDNN may use TF32, and tuned must be as exact.
+inline bool convolves(const Tensor& x, std::int64_t kernel, std::int64_t channels) {
+  const bool stock_is_ieee = product_type(x) == at::kFloat && (kernel == 1 || channels < 8);
+  return takes(x) && kernel <= kernels::resunet::widest_kernel && !stock_is_ieee;
 }
+
+/// For a layer of the model, by its output channels. weight: [outputs, inputs, k, k, k].
+inline bool convolves(const Tensor& x, const Tensor& weight) { return convolves(x, weight.size(-1), weight.size(0)); }
 
 class Filter {
  public:
