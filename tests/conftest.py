@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "tests" / "peers"), str(ROOT / "tests" / "models")]
+sys.path[:0] = [str(ROOT / "tests" / folder) for folder in ("", "peers", "models", "benchmarks")]
 
 
 @pytest.fixture(scope="session")

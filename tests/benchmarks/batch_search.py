@@ -1,6 +1,6 @@
-#!/usr/bin/env python3
-"""The batch search on a GPU: its speed beside Lightning's finder, and whether its answers hold in PyTorch."""
+"""The batch search: its speed beside Lightning's finder, and whether its answers hold in PyTorch."""
 
+import importlib.util
 import json
 import subprocess
 import sys
@@ -11,66 +11,62 @@ from typing import Any
 
 import peer
 from card import leaving_free
-from running import PEERS, ROOT, Runner, finish
+from page import Unavailable, table
+from running import PEERS, Runner, finish
+from workload import toml_table
 
-MODELS: dict[str, tuple[str, dict[str, Any]]] = {
-    "resunet": ("ResUNet", {"grid": [32, 32, 32]}),
-    "vit": ("ViT", {"variant": "vit_b_16"}),
-    "tft": ("TFT", {}),
-    "mamba2": ("Mamba2", {}),
-    "liquid": ("Liquid", {}),
+# Our type, the peer's class, and their options.
+MODELS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "ResUNet 32³": ("resunet", "ResUNet", {"grid": [32, 32, 32]}),
+    "ViT-B/16": ("vit", "ViT", {"variant": "vit_b_16"}),
+    "TFT": ("tft", "TFT", {}),
+    "Mamba-2": ("mamba2", "Mamba2", {}),
+    "Liquid": ("liquid", "Liquid", {}),
 }
-RACES = [
-    ("model.type = 'tft'\nmemory.budget = '4 GiB'", ["tft", "--budget-gib", "4"]),
-    ("model = {type = 'vit', variant = 'vit_l_16'}", ["vit", "--set", 'variant="vit_l_16"']),
-]
+BUDGETS = (4, 8)  # GiB
+RACES = {
+    "TFT, 4 GiB": ("model.type = 'tft'\nmemory.budget = '4 GiB'", ["tft", "--budget-gib", "4"]),
+    "ViT-L/16, whole card": ("model = {type = 'vit', variant = 'vit_l_16'}", ["vit", "--set", 'variant="vit_l_16"']),
+}
 
 
-def ours(runner: Runner) -> None:
-    for experiment, _ in RACES:
+def lightning(runner: Runner) -> str:
+    if not importlib.util.find_spec("lightning"):
+        raise Unavailable("needs lightning")
+    rows = []
+    for name, (experiment, words) in RACES.items():
         run = runner(experiment, "precision=bf16-mixed")
-        found = {key: run.recommendation[key] for key in ("model", "largest", "safe", "fastest", "probes", "search_s")}
-        print(f"ours: {found}, whole command {run.seconds:.1f} s")
-        print("  ", [(case["batch"], case["status"], round(case["wall_s"], 1)) for case in run.cases])
-
-
-def lightning(_runner: Runner) -> None:
-    for _, arguments in RACES:
+        ours = [run.recommendation[key] for key in ("safe", "probes", "search_s")]
         started = time.perf_counter()
-        done = subprocess.run([sys.executable, PEERS / "find_batch.py", *arguments], stdout=subprocess.PIPE, check=True)
-        print(f"Lightning: {json.loads(done.stdout)}, whole command {time.perf_counter() - started:.1f} s")
+        found = json.loads(subprocess.check_output([sys.executable, PEERS / "find_batch.py", *words]))
+        theirs = [found["batch"], len(found["tried"]), found["search_s"], time.perf_counter() - started]
+        for finder, (batch, probes, search, whole) in {"headroom": [*ours, run.seconds], "Lightning": theirs}.items():
+            rows.append([f"{name}: {finder}", batch, probes, f"{search:.1f}", f"{whole:.1f}"])
+    return table(["Search", "Recommended", "Probes", "Search, s", "Whole command, s"], rows)
 
 
-def answers_hold(runner: Runner) -> None:
-    """Searches run side by side, as only their memory is wanted. Each answer then trains alone on a full card."""
-    searches = list(product((4, 8), MODELS, ("built in", "python")))
-    commands = []
-    for gib, model, source in searches:
-        name, options = MODELS[model]
-        python = f"{{type = 'python', factory = '{PEERS}/models.py:{name}', arguments = {peer.toml_table(options)}}}"
-        table = python if source == "python" else peer.toml_table({"type": model} | options)
-        commands.append(runner.command(f"precision = 'bf16-mixed'\nmodel = {table}\nmemory.budget = '{gib} GiB'"))
+def safe_sizes(runner: Runner) -> dict[tuple[int, str, bool], int]:
+    """By budget, model, and whether it is the Python one. They run side by side, as only their memory is wanted."""
+    searches, commands = list(product(BUDGETS, MODELS, (False, True))), []
+    for budget, name, in_python in searches:
+        kind, factory, options = MODELS[name]
+        python = f"{{type = 'python', factory = '{PEERS}/models.py:{factory}', arguments = {toml_table(options)}}}"
+        model = python if in_python else toml_table({"type": kind} | options)
+        commands.append(runner.command(f"precision = 'bf16-mixed'\nmodel = {model}\nmemory.budget = '{budget} GiB'"))
     with ThreadPoolExecutor(8) as pool:
-        found = {search: run.recommendation for search, run in zip(searches, pool.map(finish, commands))}
-    safe = {search: each["safe"] for search, each in found.items()}
-    print("probes:", [each["probes"] for each in found.values()])
-    print("| budget | model | safe, built in | safe, Python | 200 steps in PyTorch |\n| --- | --- | --- | --- | --- |")
-    for gib in (4, 8):
-        with leaving_free(gib << 30):
-            for model, (_, options) in MODELS.items():
-                sizes = [safe[gib, model, source] for source in ("built in", "python")]
-                runs = [
-                    peer.measure(model, options, size, "bf16-mixed", "--warmup", "1", "--steps", "199")
-                    for size in set(sizes)
-                ]
-                verdict = "FAILED" if any("oom" in run for run in runs) else "ran"
-                print(f"| {gib} GiB | {model} | {sizes[0]} | {sizes[1]} | {verdict} |")
+        return {search: run.recommendation["safe"] for search, run in zip(searches, pool.map(finish, commands))}
 
 
-def laptop(runner: Runner) -> None:
-    run = runner(ROOT / "configs" / "laptop-4gb.toml")
-    print(f"{run.stdout}\nlaptop-4gb.toml: exit {run.status}, {run.seconds:.1f} s")
-
-
-if __name__ == "__main__":
-    peer.run_parts(__doc__, (ours, lightning, answers_hold, laptop))
+def answers_hold(runner: Runner) -> str:
+    """An answer that does not hold is an error: the peer runs out of memory."""
+    safe, rows = safe_sizes(runner), []
+    for budget in BUDGETS:
+        cells = [f"{budget} GiB"]
+        with leaving_free(budget << 30):
+            for name, (kind, _, options) in MODELS.items():
+                built_in, python = safe[budget, name, False], safe[budget, name, True]
+                for size in {built_in, python}:
+                    peer.measure(kind, options, size, "bf16-mixed", "--warmup", "1", "--steps", "199")
+                cells.append(str(built_in) if python == built_in else f"{built_in}; {python} in Python")
+        rows.append(cells)
+    return table(["Budget", *MODELS], rows)

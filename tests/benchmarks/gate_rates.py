@@ -18,6 +18,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from page import table
+
 Record = dict[str, Any]
 Process = list[float]  # its step times
 KEYS = ("workload", "options", "data", "sample", "precision", "kernels", "mode", "ranks", "settings", "batch")
@@ -52,7 +54,7 @@ def made_result(runs: list[list[Process]], factor: float) -> Record:
     for number, processes in enumerate(runs):
         samples = [factor * step for process in processes for step in process]
         repeats = [factor * statistics.median(process) for process in processes] if len(processes) > 1 else []
-        step_ms = {"median": statistics.median(samples), "samples": samples, "repeats": repeats}
+        step_ms = {"median": statistics.median(repeats or samples), "samples": samples, "repeats": repeats}
         cases.append({"workload": "pair", "model": "pair", "batch": number + 1, "status": "ok", "step_ms": step_ms})
     return {"format": 1, "cases": cases}
 
@@ -74,6 +76,25 @@ def gate_rates(
     return Rates(len(failures) / pairs, failures.count("too noisy") / pairs)
 
 
+def rates_table(
+    runner: Path, runs: list[Path], all_repeats: list[int], gate: float = 5, slowdown: float = 10, pairs: int = 1000
+) -> str:
+    rows: list[list[object]] = []
+    for key, processes in read_runs(runs).items():
+        name = "{workload}, {precision}, {kernels}, batch {batch}".format(**dict(zip(KEYS, json.loads(key))))
+        medians = [statistics.median(process) for process in processes]
+        for repeats in all_repeats:
+            if 2 * repeats > len(processes):
+                rows.append([name, len(processes), "", repeats, f"needs {2 * repeats} processes", "", "", ""])
+                continue
+            same, slower = (gate_rates(runner, processes, repeats, each, gate, pairs) for each in (0, slowdown))
+            spread = statistics.stdev(medians) / statistics.mean(medians)
+            rates = [same.failed - same.too_noisy, same.too_noisy, slower.failed, slower.failed - slower.too_noisy]
+            rows.append([name, len(processes), f"{spread:.2%}", repeats, *(f"{rate:.1%}" for rate in rates)])
+    verdicts = ["Same code: slower", "Same code: too noisy", "Slowdown fails the gate", "As slower"]
+    return table(["Case", "Processes", "Their spread", "`repeats`", *verdicts], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runner", type=Path)
@@ -84,24 +105,7 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, default=1000)
     options = parser.parse_args()
 
-    print("| case | processes | their spread | repeats | false alarms | too noisy | caught | as slower |")
-    print("| --- |" + " ---: |" * 7)
-    for key, processes in read_runs(options.runs).items():
-        name = "{workload} {precision} {kernels}, batch {batch}".format(**dict(zip(KEYS, json.loads(key))))
-        medians = [statistics.median(process) for process in processes]
-        for repeats in options.repeats:
-            if 2 * repeats > len(processes):
-                print(f"| {name} | {len(processes)} | | {repeats} | needs {2 * repeats} processes | | | |")
-                continue
-            same, slower = (
-                gate_rates(options.runner, processes, repeats, slowdown, options.gate, options.pairs)
-                for slowdown in (0, options.slowdown)
-            )
-            print(
-                f"| {name} | {len(processes)} | {statistics.stdev(medians) / statistics.mean(medians):.2%} | {repeats} "
-                f"| {same.failed:.1%} | {same.too_noisy:.1%} | {slower.failed:.1%} "
-                f"| {slower.failed - slower.too_noisy:.1%} |"
-            )
+    print(rates_table(options.runner, options.runs, options.repeats, options.gate, options.slowdown, options.pairs))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,20 @@
-"""Times each command and reader at a usual size and at ten times that, as processor time beyond start-up."""
+"""Each command and reader at a usual size and at ten times that."""
 
-import argparse
 import json
+import random
 import resource
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-
-sys.path += [str(Path(__file__).resolve().parent.parent / name) for name in ("data", "report")]
-from density_writers import chgcar_text, number_lines, write_zarr  # noqa: E402
-from safetensors.numpy import save_file  # noqa: E402
-from time_reports import write_result  # noqa: E402
+from density_writers import chgcar_text, number_lines, write_zarr
+from made_results import recommendation
+from page import table
+from readers import built_reader
+from running import ROOT, Runner
+from safetensors.numpy import save_file
 
 TINY = "device = 'cpu'\nmodel = {type = 'liquid', units = 2, length = 1}\ntiming = {warmup = 0, steps = 2}\n"
 Words = list[str | Path]
@@ -23,6 +23,22 @@ Words = list[str | Path]
 def written(file: Path, text: str) -> Path:
     file.write_text(text)
     return file
+
+
+def write_result(file: Path, count: int) -> Path:
+    """Five batches in two precisions and two kinds of kernels, over as many model sizes as it takes."""
+    rng = random.Random(file.name)
+    result = json.loads((ROOT / "tests" / "report" / "format-1.json").read_text())
+    stored, cases = result["cases"][0], []
+    for i in range(count):
+        case = stored | {"batch": 8 << i % 5, "options": stored["options"] | {"hidden": 8 + i // 20}}
+        case |= {"precision": ["f32", "bf16-mixed"][i // 5 % 2], "kernels": ["stock", "tuned"][i // 10 % 2]}
+        for name in ("step_ms", "forward_ms", "backward_ms", "optimizer_ms", "data_wait_ms"):
+            median = stored[name]["median"] * case["batch"]
+            case[name] = {"median": median, "samples": [median * rng.gauss(1, 0.01) for _ in range(20)], "repeats": []}
+        cases.append(case)
+    result |= {"cases": cases, "recommendations": [recommendation(case, 128) for case in cases[::5]]}
+    return written(file, json.dumps(result, separators=(",", ":")))
 
 
 def plan(folder: Path, count: int) -> Words:
@@ -38,13 +54,18 @@ def conv(folder: Path, count: int) -> Words:
     return ["conv", "--device", "cpu", "--commands-file", file, "--out", folder / "out"]
 
 
+def data(folder: Path, count: int) -> Words:
+    experiment = "model.type = 'vit'\ndata = {type = 'parquet', path = 'images.parquet'}"
+    return ["data", written(folder / "data.toml", experiment), f"--count={count}"]
+
+
 def report(folder: Path, count: int) -> Words:
-    write_result(folder / "result.json", count)
-    return ["report", folder, "--format", "html"]
+    return ["report", write_result(folder / "base.json", count), "--format", "html"]
 
 
 def compare(folder: Path, count: int) -> Words:
-    return ["compare", folder, *report(folder, count)[1:]]
+    results = (write_result(folder / name, count) for name in ("base.json", "other.json"))
+    return ["compare", *results, "--format", "html", "--fail-if-slower", "5"]
 
 
 def zarr(folder: Path, planes: int) -> Path:
@@ -62,8 +83,18 @@ def safetensors(folder: Path, count: int) -> Path:
     return folder / "weights"
 
 
-COMMANDS: dict[Callable[[Path, int], Words], int] = {plan: 1000, run: 100, conv: 100, report: 300, compare: 300}
-READERS: dict[Callable[[Path, int], Path], int] = {zarr: 100, chgcar: 100, safetensors: 1000}
+# What makes a command's words or a reader's file, and its usual size.
+TIMED: dict[str, tuple[Callable[[Path, int], Words | Path], int]] = {
+    "`--dry-run`, cases": (plan, 1000),
+    "A run, tiny cases": (run, 100),
+    "`conv`, tiny lines": (conv, 100),
+    "`data`, images": (data, 1000),
+    "`report`, cases": (report, 10_000),
+    "`compare`, cases": (compare, 10_000),
+    "Zarr, planes of 100×100": (zarr, 100),
+    "CHGCAR, planes of 100×100": (chgcar, 100),
+    "safetensors, tensors": (safetensors, 1000),
+}
 
 
 def seconds(command: Words, request: str = "") -> float:
@@ -73,23 +104,17 @@ def seconds(command: Words, request: str = "") -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runner")
-    parser.add_argument("reader", help="the target read_data_optimised")
-    options = parser.parse_args()
-    start_up = min(seconds([options.runner, "--help"]) for _ in range(3))
-    print(f"start-up: {start_up:.2f} s")
-    for make, usual in [*COMMANDS.items(), *READERS.items()]:
-        for size in (usual, 10 * usual):
-            with tempfile.TemporaryDirectory() as folder:
-                made = make(Path(folder), size)
-                if isinstance(made, list):
-                    taken = seconds([options.runner, *made]) - start_up
-                else:
-                    taken = seconds([options.reader], json.dumps({"read": make.__name__, "path": str(made)}))
-                print(f"{make.__name__:12}{size:6}: {taken:.2f} s", flush=True)
+def ten_times(runner: Runner) -> str:
+    reader, start_up = built_reader(runner), min(seconds([runner.program, "--help"]) for _ in range(3))
 
+    def taken(make: Callable[[Path, int], Words | Path], size: int) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            made = make(Path(folder), size)
+            if isinstance(made, Path):
+                return f"{seconds([reader], json.dumps({'read': make.__name__, 'path': str(made)})):.2f}"
+            return f"{seconds([runner.program, *made]):.2f}"
 
-if __name__ == "__main__":
-    main()
+    rows = [[name, f"{usual:,}", taken(make, usual), taken(make, 10 * usual)] for name, (make, usual) in TIMED.items()]
+    return table(
+        ["Work", "Size", "Seconds", "At ten times"], [["The runner's start-up", "", f"{start_up:.2f}", ""], *rows]
+    )

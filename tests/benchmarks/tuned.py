@@ -1,124 +1,131 @@
-#!/usr/bin/env python3
-"""The tuned kernels on a GPU: beside the best PyTorch, on the published grids, and within a laptop's memory."""
+"""The tuned kernels beside the best PyTorch, and in the other settings beside stock."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import peer
-from running import ROOT, Runner
+from page import Unavailable, figure, table
+from running import Runner
+from workload import Case, Workload, gib, ms
 
-AUTOTUNED = ("--compile", "--fused", "--autotune")
-GRAPHED = ("--compile", "--fused", "--graph")
-LARGE_MAMBA = {"d_model": 768, "layers": 24, "d_state": 128, "length": 2048}
+COMPILED = ("--compile", "--fused")
+GRAPHED = (*COMPILED, "--graph")
 
-
-@dataclass
-class Workload:
-    model: str
-    batch: int
-    precision: str = "bf16-mixed"
-    options: dict[str, Any] = field(default_factory=dict)
-    flags: tuple[str, ...] = GRAPHED
-    steps: int = 30
-    device: str = "cuda"
-
-    def __str__(self) -> str:
-        options = "".join(f", {key} {value}" for key, value in self.options.items())
-        return f"{self.model}{options}, batch {self.batch}, {self.precision}, {self.device}"
-
-    def peer_arguments(self) -> list[str]:
-        authors_kernels = {"triton": True} if self.model == "mamba2" else {}
-        flags = (*self.flags, "--device", self.device, "--steps", str(self.steps))
-        return peer.arguments(self.model, self.options | authors_kernels, self.batch, self.precision, *flags)
-
-    def ours(self, runner: Runner, *settings: str) -> dict[str, Any]:
-        experiment = f"kernels = 'tuned'\nmodel = {peer.toml_table({'type': self.model} | self.options)}"
-        asked = {"sweep.batch": self.batch, "precision": self.precision, "device": self.device}
-        asked |= {"timing.warmup": 3, "timing.steps": self.steps}
-        run = runner(experiment, *(f"{key}={value}" for key, value in asked.items()), *settings)
-        assert run.cases[0]["step_ms"], run.output
-        return run.cases[0]
+RESUNET = Workload("ResUNet 56×56×1080", "resunet", 1, steps=10)
+VIT = Workload("ViT-H/14, batch 128, bf16", "vit", 128, "bf16", steps=10)
+TFT = Workload("TFT, batch 64", "tft", 64)
+MAMBA = Workload("Mamba-2, batch 32", "mamba2", 32)
+LIQUID = Workload("Liquid, batch 32, f32", "liquid", 32, "f32")
 
 
-RESUNET = [
-    Workload("resunet", 1, flags=AUTOTUNED, steps=10),
-    Workload("resunet", 1, "f32", flags=AUTOTUNED, steps=7),
-    Workload("resunet", 1, options={"grid": [45, 54, 150]}, flags=(*AUTOTUNED, "--graph"), steps=15),
-    Workload("resunet", 2, options={"grid": [32, 48, 64]}, flags=(*AUTOTUNED, "--graph"), steps=15),
-    Workload("resunet", 1, options={"grid": [72, 72, 96], "channels": 64, "kernel": 3}, flags=(*AUTOTUNED, "--graph")),
-]
-SMALL_MODELS = [
-    Workload("tft", 64),
-    Workload("tft", 1, options={"hidden": 160, "heads": 4, "past": 91, "horizon": 13}),
-    Workload("tft", 512, options={"hidden": 128, "past": 117, "horizon": 31}),
-    Workload("mamba2", 32),
-    Workload("mamba2", 8, options=LARGE_MAMBA, steps=10),
-    Workload("mamba2", 1, options={"d_model": 384, "layers": 6, "length": 1001}),
-    Workload("mamba2", 256, options={"d_model": 192, "d_state": 32, "length": 333}),
-    Workload("liquid", 32, "f32"),
-    Workload("liquid", 1, "f32", {"units": 96, "length": 51}),
-    Workload("liquid", 384, "f32", {"units": 176, "length": 37}),
-    Workload("liquid", 32, "f32", flags=("--compile", "--fused"), steps=5, device="cpu"),
-    Workload("liquid", 32, "f32", flags=(), steps=3, device="cpu"),
-]
+class Race(NamedTuple):
+    name: str
+    ours: Case
+    theirs: dict[str, Any]
+    plotted: bool = False
+
+    def row(self) -> list[str]:
+        bold, ratio = "**" if self.plotted else "", self.theirs["step_ms"] / ms(self.ours)
+        times = [figure(ms(self.ours)), figure(self.theirs["step_ms"]), f"{bold}{ratio:.2f}{bold}"]
+        return [bold + self.name + bold, *times, figure(gib(self.ours)), figure(self.theirs["peak_gib"])]
 
 
-def figures(case: dict[str, Any]) -> str:
-    return f"{case['step_ms']['median']:.3f} | {case['memory']['allocated_bytes'] / 2**30:.3f}"
+def race(runner: Runner, workload: Workload, *flags: str, plotted: bool = False, **peers_options: Any) -> Race:
+    return Race(workload.name, workload.tuned(runner), workload.theirs(*flags, **peers_options), plotted)
 
 
-def compare(runner: Runner, workloads: list[Workload]) -> None:
-    print("| workload | peer's flags | ms | GiB | set-up, s | PyTorch, ms | GiB | set-up, s | ratio |")
-    peers = peer.side_by_side([each.peer_arguments() for each in workloads])
-    for workload, theirs in zip(workloads, peers, strict=True):
-        ours = workload.ours(runner)
-        row = f"| {workload} | {' '.join(workload.flags)} | {figures(ours)} | {ours['setup_s']:.2f} |"
-        if "step_ms" in theirs:
-            ratio = theirs["step_ms"] / ours["step_ms"]["median"]
-            print(row, f"{theirs['step_ms']} | {theirs['peak_gib']} | {theirs['setup_s']} | {ratio:.2f} |")
-        else:
-            print(row, theirs)
+def race_table(races: list[Race]) -> str:
+    header = ["Workload", "Ours, ms", "PyTorch, ms", "Ratio", "Ours, GiB", "PyTorch, GiB"]
+    set_up = max(each.ours["setup_s"] for each in races)
+    return f"{table(header, map(Race.row, races))}\n\nOur set-up takes at most {set_up:.1f} s."
 
 
-def resunet(runner: Runner) -> None:
-    compare(runner, RESUNET)
+def resunet(runner: Runner) -> str:
+    small = [
+        Workload("45×54×150", "resunet", 1, options={"grid": [45, 54, 150]}),
+        Workload("32×48×64, batch 2", "resunet", 2, options={"grid": [32, 48, 64]}),
+        Workload(
+            "72×72×96, 64 channels, kernel 3", "resunet", 1, options={"grid": [72, 72, 96], "channels": 64, "kernel": 3}
+        ),
+    ]
+    races = [
+        race(runner, RESUNET, *COMPILED, "--autotune", plotted=True),
+        race(runner, replace(RESUNET, name="The same in f32", precision="f32"), *COMPILED, "--autotune"),
+    ]
+    return race_table(races + [race(runner, each, *GRAPHED, "--autotune") for each in small])
 
 
-def small_models(runner: Runner) -> None:
-    """Mamba-2's peer imports the authors' Triton kernels from the mamba-ssm package."""
-    compare(runner, SMALL_MODELS)
+def vit(runner: Runner) -> str:
+    in_bf16 = VIT.theirs(*COMPILED)
+    races = [
+        Race(VIT.name, VIT.tuned(runner), in_bf16, plotted=True),
+        Race("With `recompute`, beside the same peer", VIT.tuned(runner, "model.recompute=true"), in_bf16),
+        Race("ViT-H/14 in fp8, beside PyTorch in bf16", VIT.tuned(runner, "precision=fp8"), in_bf16, plotted=True),
+    ]
+    large = Workload("ViT-L/16, batch 128, bf16", "vit", 128, "bf16", {"variant": "vit_l_16"}, 10)
+    base = Workload("ViT-B/16, batch 256, bf16", "vit", 256, "bf16", {"variant": "vit_b_16"}, 10)
+    odd = Workload("ViT-B/16, 384×384, batch 37, bf16", "vit", 37, "bf16", base.options | {"image_size": 384})
+    mixed = [replace(each, name=f"{each.name}-mixed", precision="bf16-mixed") for each in (VIT, large, base)]
+    return race_table(races + [race(runner, each, *COMPILED) for each in (large, base, odd, *mixed)])
 
 
-def published_grids(runner: Runner) -> None:
-    config = ROOT / "configs" / "resunet-precision.toml"
-    print("| grid | precision | recompute | status | GiB | epoch, s | ns a voxel |")
-    for settings in ([], ["precision=bf16-mixed", "model.recompute=false"]):
-        for case in runner(config, "kernels=tuned", *settings).cases:
-            x, y, z = case["options"]["grid"]
-            row = f"| {x}×{y}×{z} | {case['precision']} | {case['options']['recompute']} | {case['status']} |"
-            seconds = case["epoch_s"]["median"] if case["epoch_s"] else float("nan")
-            gib = case["memory"]["allocated_bytes"] / 2**30
-            print(row, f"{gib:.2f} | {seconds:.3f} | {1e9 * seconds / (x * y * z):.1f} |")
+def published_vit(runner: Runner) -> str:
+    published = "model.type = 'vit'\nkernels = 'tuned'\noptimizer.type = 'adamw'\ntiming = {warmup = 5, steps = 50}"
+    (case,) = runner(published, "precision=bf16", "sweep.batch=350").cases
+    if case["status"] == "oom":
+        raise Unavailable("needs an H200's memory")
+    mfu = f"{case['mfu']:.1%}" if case["mfu"] else ""  # an unknown card has no peak
+    ours = ["Tuned", f"{case['items_per_s']:.1f}", mfu, figure(gib(case))]
+    return table(
+        ["ViT-H/14, batch 350, bf16", "Images/s", "MFU", "GiB"], [ours, ["Published, H200", 403.7, "41.0%", ""]]
+    )
 
 
-def other_settings(runner: Runner) -> None:
-    print("| workload | setting | tuned, ms | GiB | stock, ms | GiB |")
-    for workload in (Workload("tft", 64), Workload("mamba2", 32), Workload("liquid", 32, "f32")):
-        workload.steps = 5
-        precisions = [f"precision={each}" for each in ("f32", "tf32", "fp16-mixed", "bf16")]
-        for setting in (*precisions, "mode=infer"):
-            tuned, stock = (workload.ours(runner, setting, f"kernels={each}") for each in ("tuned", "stock"))
-            print(f"| {workload.model} | {setting} | {figures(tuned)} | {figures(stock)} |")
-    for workload in (RESUNET[0], SMALL_MODELS[0], SMALL_MODELS[3]):
-        print(f"| {workload.model} | hopper=false | {figures(workload.ours(runner, 'hopper=false'))} |")
+def tft(runner: Runner) -> str:
+    narrow, short = {"hidden": 160, "heads": 4, "past": 91, "horizon": 13}, {"hidden": 128, "past": 117, "horizon": 31}
+    workloads = [
+        TFT,
+        Workload("`hidden` 160, 4 heads, 91 + 13 steps, batch 1", "tft", 1, options=narrow),
+        Workload("`hidden` 128, 117 + 31 steps, batch 512", "tft", 512, options=short),
+    ]
+    return race_table([race(runner, each, *GRAPHED, plotted=each is TFT) for each in workloads])
 
 
-def safe_batches(runner: Runner) -> None:
-    for model in ("tft", "mamba2", "liquid"):
-        experiment = f"model.type = '{model}'\nkernels = ['stock', 'tuned']\nmemory.budget = '4 GiB'"
-        run = runner(experiment, "precision=bf16-mixed", "timing.warmup=2", "timing.steps=3")
-        print(model, {each["kernels"]: each["safe"] for each in run.result["recommendations"]})
+def mamba2(runner: Runner) -> str:
+    peer.find_mamba_kernels()
+    workloads = [MAMBA]
+    for batch, options in [
+        (8, {"d_model": 768, "layers": 24, "d_state": 128, "length": 2048}),
+        (1, {"d_model": 384, "layers": 6, "length": 1001}),
+        (256, {"d_model": 192, "d_state": 32, "length": 333}),
+    ]:
+        name = "".join(f"`{key}` {value}, " for key, value in options.items()) + f"batch {batch}"
+        workloads.append(Workload(name, "mamba2", batch, options=options))
+    return race_table([race(runner, each, *GRAPHED, plotted=each is MAMBA, triton=True) for each in workloads])
 
 
-if __name__ == "__main__":
-    peer.run_parts(__doc__, (resunet, small_models, published_grids, other_settings, safe_batches))
+def liquid(runner: Runner) -> str:
+    workloads = [
+        LIQUID,
+        Workload("96 units, length 51, batch 1", "liquid", 1, "f32", {"units": 96, "length": 51}),
+        Workload("176 units, length 37, batch 384", "liquid", 384, "f32", {"units": 176, "length": 37}),
+    ]
+    races = [race(runner, each, *GRAPHED, plotted=each is LIQUID) for each in workloads]
+    on_cpu = replace(LIQUID, name="Batch 32 on the CPU", steps=5, device="cpu")
+    races += [race(runner, on_cpu, *COMPILED), race(runner, replace(on_cpu, name="The same, beside eager PyTorch"))]
+    return race_table(races)
+
+
+def other_settings(runner: Runner) -> str:
+    precisions = ["f32", "tf32", "fp16-mixed", "bf16"]
+    rows = []
+    for workload in (TFT, MAMBA, LIQUID):
+        brief, cells = replace(workload, steps=5), [workload.name]
+        for setting in (*(f"precision={each}" for each in precisions), "mode=infer"):
+            cells.append(f"{figure(ms(brief.tuned(runner, setting)))} / {figure(ms(brief.ours(runner, setting)))}")
+        search = f"model.type = '{workload.model}'\nkernels = ['tuned', 'stock']\nmemory.budget = '4 GiB'"
+        found = runner(search, "precision=bf16-mixed", "timing.warmup=2", "timing.steps=3").result["recommendations"]
+        safe = " / ".join(f"{each['safe']:,}" for each in found)
+        rows.append([*cells, figure(ms(workload.tuned(runner, "hopper=false"))), safe])
+    rows.append([RESUNET.name, *[""] * 5, figure(ms(RESUNET.tuned(runner, "hopper=false"))), ""])
+    return table(["Workload", *precisions, "Inference", "`hopper = false`", "`safe`"], rows)

@@ -5,7 +5,7 @@ import random
 import statistics
 
 import pytest
-from benchmarks.gate_rates import gate_rates, processes_of
+from gate_rates import gate_rates, processes_of
 from made_results import case, recommendation, result, search, series, simulated_run
 from rendered import from_csv, from_markdown
 

@@ -1,16 +1,11 @@
-"""Times the density readers beside zarr-python and pymatgen (pip install pymatgen), on files in the page cache.
+"""The density readers beside zarr-python and pymatgen, on files in the page cache."""
 
-The program is read_data, which the tests' build does not optimise: build the target read_data_optimised.
-"""
-
-import argparse
 import gzip
-import importlib
+import importlib.util
 import json
 import shutil
 import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +15,20 @@ import numpy as np
 import zarr
 from density_writers import ARRAY, chgcar_text, number_lines, write_zarr, zip_folder
 from numpy.typing import NDArray
+from page import Unavailable, figure, table
+from running import Runner
 from zarr.codecs import BloscCodec
+
+SIDE = 360  # the largest published grid
+
+
+def built_reader(runner: Runner) -> Path:
+    """The tests' own read_data is not optimised."""
+    name, build = "read_data_optimised", runner.program.parents[1]
+    if not (build / "CMakeCache.txt").exists():
+        raise Unavailable("needs the runner in its build folder")
+    subprocess.run(["cmake", "--build", build, "--target", name], check=True, stdout=subprocess.DEVNULL)
+    return runner.program.with_name(name)
 
 
 def write_files(folder: Path, size: int) -> Iterator[tuple[str, Path]]:
@@ -54,28 +62,20 @@ def read_with_peer(kind: str, path: Path) -> NDArray[Any]:
     return np.asarray(group[ARRAY][:] / json.loads(group.attrs["structure"])["lattice"]["volume"], np.float32)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program")
-    parser.add_argument("--size", type=int, default=360, help="points along each axis, a multiple of 5")
-    parser.add_argument("--repeats", type=int, default=5)
-    arguments = parser.parse_args()
+def density_readers(runner: Runner) -> str:
+    if not importlib.util.find_spec("pymatgen"):
+        raise Unavailable("needs pymatgen")
     importlib.import_module("pymatgen.io.vasp")
-    with tempfile.TemporaryDirectory() as folder:
-        values = Path(folder) / "values"
-        for kind, path in write_files(Path(folder), arguments.size):
-            request = json.dumps({"read": kind, "path": str(path), "out": str(values)})
-            ours, peers = [], []
-            for _ in range(arguments.repeats):
-                ours.append(json.loads(subprocess.check_output(arguments.program, input=request, text=True))["seconds"])
-                start = time.perf_counter()
-                expected = read_with_peer(kind, path)
-                peers.append(time.perf_counter() - start)
-            np.testing.assert_allclose(np.fromfile(values, np.float32), expected.ravel(), rtol=3e-7)
-            print(
-                f"{path.name:18} {statistics.median(ours):6.3f} s, peer {statistics.median(peers):6.3f} s", flush=True
-            )
-
-
-if __name__ == "__main__":
-    main()
+    program, values, rows = built_reader(runner), runner.folder / "values", []
+    for kind, path in write_files(runner.folder, SIDE):
+        request = json.dumps({"read": kind, "path": str(path), "out": str(values)})
+        our_times, their_times = [], []
+        for _ in range(3):
+            our_times.append(json.loads(subprocess.check_output(program, input=request, text=True))["seconds"])
+            start = time.perf_counter()
+            expected = read_with_peer(kind, path)
+            their_times.append(time.perf_counter() - start)
+        np.testing.assert_allclose(np.fromfile(values, np.float32), expected.ravel(), rtol=3e-7)
+        ours, theirs = statistics.median(our_times), statistics.median(their_times)
+        rows.append([f"`{path.name}`", figure(ours), figure(theirs), f"{theirs / ours:.1f}"])
+    return table(["File", "Ours, s", "Peer, s", "Ratio"], rows)

@@ -1,0 +1,50 @@
+"""A model at one size, as the runner and the peer each take it."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import peer
+from running import Runner
+
+Case = dict[str, Any]
+
+
+def toml_table(values: dict[str, Any]) -> str:
+    return "{" + ", ".join(f"{key} = {json.dumps(value)}" for key, value in values.items()) + "}"
+
+
+def ms(case: Case) -> float:
+    return case["step_ms"]["median"]
+
+
+def gib(case: Case) -> float:
+    return case["memory"]["allocated_bytes"] / 2**30
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    model: str
+    batch: int
+    precision: str = "bf16-mixed"
+    options: dict[str, Any] = field(default_factory=dict)
+    steps: int = 30
+    device: str = "cuda"
+
+    def ours(self, runner: Runner, *settings: str) -> Case:
+        asked = {"sweep.batch": self.batch, "precision": self.precision, "device": self.device}
+        asked |= {"timing.warmup": 3, "timing.steps": self.steps}
+        experiment = f"model = {toml_table({'type': self.model} | self.options)}"
+        run = runner(experiment, *(f"{key}={value}" for key, value in asked.items()), *settings)
+        assert run.status == 0 and run.cases[0]["step_ms"], run.output
+        return run.cases[0]
+
+    def tuned(self, runner: Runner, *settings: str) -> Case:
+        case = self.ours(runner, "kernels=tuned", *settings)
+        assert not case["stock_ops"], f"{self.name} ran {case['stock_ops']} in stock form"
+        return case
+
+    def theirs(self, *flags: str, **options: Any) -> dict[str, Any]:
+        flags += ("--device", self.device, "--steps", str(self.steps))
+        return peer.measure(self.model, self.options | options, self.batch, self.precision, *flags)
