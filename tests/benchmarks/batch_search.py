@@ -54,7 +54,10 @@ def safe_sizes(runner: Runner) -> dict[tuple[int, str, bool], int]:
         model = python if in_python else toml_table({"type": kind} | options)
         commands.append(runner.command(f"precision = 'bf16-mixed'\nmodel = {model}\nmemory.budget = '{budget} GiB'"))
     with ThreadPoolExecutor(8) as pool:
-        return {search: run.recommendation["safe"] for search, run in zip(searches, pool.map(finish, commands))}
+        runs = list(pool.map(finish, commands))
+    for run in runs:
+        assert run.recommendation["safe"], run.output
+    return {search: run.recommendation["safe"] for search, run in zip(searches, runs)}
 
 
 def answers_hold(runner: Runner) -> str:

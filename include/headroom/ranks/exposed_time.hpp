@@ -45,8 +45,7 @@ class ExposedTime {
   [[nodiscard]] double ms() const { return timeline_.ms_after(0); }
 
  private:
-  using Node =
-      decltype(torch::autograd::impl::grad_accumulator(at::Tensor()));  // its kind of pointer varies by release
+  using Node = decltype(torch::autograd::impl::grad_accumulator(at::Tensor()));
 
   Timeline timeline_;
   std::atomic<bool> unmarked_ = false;
