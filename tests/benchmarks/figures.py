@@ -64,8 +64,8 @@ def main() -> int:
     )
     parser.add_argument("--page", type=Path, default=page.PAGE, help="a copy of the page, to write to instead")
     options = parser.parse_args()
-    program, before = options.runner.resolve(), options.page.read_text("utf-8")
-    machine, failed = find_machine(program), []
+    program = options.runner.resolve()
+    machine, written, failed = find_machine(program), False, []
     for name in options.only:
         started = time.perf_counter()
         try:
@@ -78,9 +78,10 @@ def main() -> int:
         else:
             print(f"{name}, in {time.perf_counter() - started:.0f} s:\n{body}\n", flush=True)
             options.page.write_text(page.with_block(options.page.read_text("utf-8"), name, body), "utf-8")
-    ratios, picture = page.headlines(options.page.read_text("utf-8")), options.page.with_name("speed.svg")
-    if ratios != page.headlines(before) or not picture.exists():
-        importlib.import_module("plot").draw(ratios, picture)
+            written = True
+    picture = options.page.with_name("speed.svg")
+    if written or not picture.exists():
+        importlib.import_module("plot").draw(page.headlines(options.page.read_text("utf-8")), picture)
     if failed:
         print("Failed, and left as they were:", *failed, file=sys.stderr)
     return 1 if failed else 0

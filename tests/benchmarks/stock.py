@@ -5,7 +5,7 @@ import statistics
 from gate_rates import rates_table
 from page import figure, table
 from running import ROOT, Runner
-from workload import Workload, gib, ms, toml_table
+from workload import Workload, gib, ms
 
 TFT = Workload("TFT, batch 64", "tft", 64, steps=20)
 VIT_B = Workload("ViT-B/16, batch 128", "vit", 128, options={"variant": "vit_b_16"}, steps=20)
@@ -26,15 +26,10 @@ def eager_pytorch(runner: Runner) -> str:
     return table(["Workload", "Ours, ms", "PyTorch, ms", "Ours, GiB", "PyTorch, GiB"], rows)
 
 
-def experiment_of(workload: Workload) -> str:
-    model = toml_table({"type": workload.model} | workload.options)
-    return f"precision = '{workload.precision}'\nmodel = {model}\nsweep.batch = {workload.batch}"
-
-
 def run_to_run(runner: Runner) -> str:
     rows = []
     for workload in (VIT_B, TFT):
-        cases = [runner(experiment_of(workload)).cases[0] for _ in range(5)]
+        cases = [runner(workload.experiment).cases[0] for _ in range(5)]
         medians, peaks = [ms(case) for case in cases], [case["memory"]["allocated_bytes"] for case in cases]
         spread = (max(medians) - min(medians)) / statistics.median(medians)
         rows.append([workload.name, f"{spread:.1%}", max(peaks) - min(peaks)])
@@ -42,7 +37,7 @@ def run_to_run(runner: Runner) -> str:
 
 
 def gates(runner: Runner) -> str:
-    runs = [runner(experiment_of(each), f"timing.steps={each.steps}", "timing.repeats=20") for each in (VIT_B, TFT)]
+    runs = [runner(each.experiment, f"timing.steps={each.steps}", "timing.repeats=20") for each in (VIT_B, TFT)]
     return rates_table(runner.program, [run.folder for run in runs], [1, 5])
 
 

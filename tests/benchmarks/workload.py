@@ -32,11 +32,14 @@ class Workload:
     steps: int = 30
     device: str = "cuda"
 
+    @property
+    def experiment(self) -> str:
+        asked = {"precision": self.precision, "device": self.device, "sweep.batch": self.batch}
+        lines = [f"{key} = {json.dumps(value)}" for key, value in asked.items()]
+        return "\n".join([*lines, f"model = {toml_table({'type': self.model} | self.options)}"])
+
     def ours(self, runner: Runner, *settings: str) -> Case:
-        asked = {"sweep.batch": self.batch, "precision": self.precision, "device": self.device}
-        asked |= {"timing.warmup": 3, "timing.steps": self.steps}
-        experiment = f"model = {toml_table({'type': self.model} | self.options)}"
-        run = runner(experiment, *(f"{key}={value}" for key, value in asked.items()), *settings)
+        run = runner(self.experiment, "timing.warmup=3", f"timing.steps={self.steps}", *settings)
         assert run.status == 0 and run.cases[0]["step_ms"], run.output
         return run.cases[0]
 
