@@ -20,6 +20,7 @@ TOLERANCES = {"f64": 1e-9, "f32": 2e-3, "bf16": 5e-2, "bf16-mixed": 5e-2, "fp16-
 # Tuned rounds in other places, and norms over two variables or a few voxels magnify that: the peer's own gradients of
 # ResUNet are up to 18% off. So float64 is the judge of these, and they may add this multiple of the peer's error.
 PEERS_ERRORS = {"tft": 1, "resunet": 1.5}
+MULTIPLY_IN_FP16 = [("tft", "bf16-mixed", "stock"), ("resunet", "f32", "tuned")]  # on a card, and must say so
 
 
 @pytest.mark.parametrize("mode", ["train", "infer"])
@@ -40,7 +41,7 @@ def test_loss_and_gradients_are_the_peers(tool, device, name, precision, kernels
         tolerance += PEERS_ERRORS[SMALL[name].type] * relative_error(theirs, exact, list(exact))
         theirs = {key: tensor.to(types[key]) for key, tensor in exact.items()}
     assert_same_step(ours, theirs, tolerance, floor=1e-3 if precision == "f64" else 1)
-    in_fp16 = (device, name, precision, kernels) == ("cuda", "tft", "bf16-mixed", "stock")
+    in_fp16 = device == "cuda" and (SMALL[name].type, precision, kernels) in MULTIPLY_IN_FP16
     assert bool(reply["notes"]) == (departs or in_fp16)
 
 
