@@ -112,7 +112,9 @@ def liquid(runner: Runner) -> str:
     ]
     races = [race(runner, each, *GRAPHED, plotted=each is LIQUID) for each in workloads]
     on_cpu = replace(LIQUID, name="Batch 32 on the CPU", steps=5, device="cpu")
-    races += [race(runner, on_cpu, *COMPILED), race(runner, replace(on_cpu, name="The same, beside eager PyTorch"))]
+    ours = replace(on_cpu, steps=100).tuned(runner)  # five of our steps are too brief for a steady median
+    races.append(Race(on_cpu.name, ours, on_cpu.theirs(*COMPILED)))
+    races.append(Race("The same, beside eager PyTorch", ours, on_cpu.theirs()))
     return race_table(races)
 
 
