@@ -1,24 +1,25 @@
 """The stock kernels: beside eager PyTorch, and from run to run."""
 
 import statistics
+from dataclasses import replace
 
 from gate_rates import rates_table
 from page import figure, table
 from running import ROOT, Runner
-from workload import Workload, gib, ms
+from workload import LIQUID, MAMBA, RESUNET, TFT, Workload, gib, ms
 
-TFT = Workload("TFT, batch 64", "tft", 64, steps=20)
+BRIEF_TFT = replace(TFT, steps=20)
 VIT_B = Workload("ViT-B/16, batch 128", "vit", 128, options={"variant": "vit_b_16"}, steps=20)
 
 
 def eager_pytorch(runner: Runner) -> str:
     rows = []
     for workload in [
-        Workload("ResUNet 56×56×1080", "resunet", 1, steps=3),
+        replace(RESUNET, steps=3),
         Workload("ViT-H/14, batch 128", "vit", 128, steps=3),
-        TFT,
-        Workload("Mamba-2, batch 32", "mamba2", 32, steps=20),
-        Workload("Liquid, batch 32, f32", "liquid", 32, "f32", steps=5),
+        BRIEF_TFT,
+        replace(MAMBA, steps=20),
+        replace(LIQUID, steps=5),
     ]:
         ours, theirs = workload.ours(runner), workload.theirs()
         peaks = [f"{gib(ours):.3f}", f"{theirs['peak_gib']:.3f}"]
@@ -28,7 +29,7 @@ def eager_pytorch(runner: Runner) -> str:
 
 def run_to_run(runner: Runner) -> str:
     rows = []
-    for workload in (VIT_B, TFT):
+    for workload in (VIT_B, BRIEF_TFT):
         cases = [runner(workload.experiment).cases[0] for _ in range(5)]
         medians, peaks = [ms(case) for case in cases], [case["memory"]["allocated_bytes"] for case in cases]
         spread = (max(medians) - min(medians)) / statistics.median(medians)
@@ -37,7 +38,7 @@ def run_to_run(runner: Runner) -> str:
 
 
 def gates(runner: Runner) -> str:
-    runs = [runner(each.experiment, f"timing.steps={each.steps}", "timing.repeats=20") for each in (VIT_B, TFT)]
+    runs = [runner(each.experiment, f"timing.steps={each.steps}", "timing.repeats=20") for each in (VIT_B, BRIEF_TFT)]
     return rates_table(runner.program, [run.folder for run in runs], [1, 5])
 
 

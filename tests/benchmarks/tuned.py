@@ -6,16 +6,12 @@ from typing import Any, NamedTuple
 import peer
 from page import Unavailable, figure, table
 from running import Runner
-from workload import Case, Workload, gib, ms
+from workload import LIQUID, MAMBA, RESUNET, TFT, Case, Workload, gib, ms
 
 COMPILED = ("--compile", "--fused")
 GRAPHED = (*COMPILED, "--graph")
 
-RESUNET = Workload("ResUNet 56×56×1080", "resunet", 1, steps=10)
 VIT = Workload("ViT-H/14, batch 128, bf16", "vit", 128, "bf16", steps=10)
-TFT = Workload("TFT, batch 64", "tft", 64)
-MAMBA = Workload("Mamba-2, batch 32", "mamba2", 32)
-LIQUID = Workload("Liquid, batch 32, f32", "liquid", 32, "f32")
 
 
 class Race(NamedTuple):

@@ -51,3 +51,9 @@ class Workload:
     def theirs(self, *flags: str, **options: Any) -> dict[str, Any]:
         flags += ("--device", self.device, "--steps", str(self.steps))
         return peer.measure(self.model, self.options | options, self.batch, self.precision, *flags)
+
+
+RESUNET = Workload("ResUNet 56×56×1080", "resunet", 1, steps=10)
+TFT = Workload("TFT, batch 64", "tft", 64)
+MAMBA = Workload("Mamba-2, batch 32", "mamba2", 32)
+LIQUID = Workload("Liquid, batch 32, f32", "liquid", 32, "f32")
